@@ -1,0 +1,1 @@
+"""Every data layout as one table, split by patient."""

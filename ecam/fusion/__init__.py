@@ -1,0 +1,1 @@
+"""From the members' maps to a mask and boxes."""

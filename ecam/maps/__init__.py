@@ -1,0 +1,1 @@
+"""Class activation maps: where a member sees a finding."""

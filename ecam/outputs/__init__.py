@@ -1,0 +1,1 @@
+"""What users open: lines, masks, pictures, the page and DICOM."""

@@ -1,0 +1,1 @@
+"""Lightning and Hydra: from a data folder to a scored ensemble."""
