@@ -1,0 +1,106 @@
+"""Members' maps to regions: stretch, vote, outline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import Field, field_validator
+from torch import Tensor
+
+from ecam.fusion.regions import Region, edges_of, outline, pixel_edges
+from ecam.fusion.rules import RULES
+from ecam.maps.methods import rescale
+from ecam.members.spec import Strict
+
+GRID = 128  # maps are fused on GRID x GRID cells over the whole image: several to each cell of a member's map
+
+Line = tuple[float, float]  # slope, offset
+
+
+class Fusion(Strict):
+    """`regions` is one hull in all, or one for each part with at least `smallest` of the largest one's area.
+
+    `adjustment` moves each region by four lines, for its centre's x and y, its width and its height.
+    """
+
+    rule: str
+    cut: Annotated[float, Field(gt=0, le=1)]
+    regions: Literal["one", "each"]
+    smallest: Annotated[float, Field(ge=0, le=1)] = 0.0
+    adjustment: tuple[Line, Line, Line, Line] | None = None
+
+    @field_validator("rule")
+    @classmethod
+    def _known(cls, rule: str) -> str:
+        if rule not in RULES:
+            raise ValueError(f"choose from {', '.join(RULES)}")
+        return rule
+
+
+PAPER = Fusion(rule="max_vote", cut=0.5, regions="one")
+
+
+@dataclass(frozen=True)
+class Location:
+    regions: list[Region]
+    heights: list[float]  # the fused map's peak inside each region's box
+    peak: tuple[float, float] | None  # x, y in 0..1 of the fused map's peak; None if it is flat
+    agreement: float | None
+
+
+def on_grid(maps: Sequence[Sequence[Tensor]]) -> Tensor:
+    """For each image, each member's map (h, w), to (images, members, GRID, GRID) in 0..1."""
+    stretched = [
+        torch.nn.functional.interpolate(torch.stack(member)[None], (GRID, GRID), mode="bilinear")[0]
+        for member in zip(*maps, strict=True)
+    ]
+    return rescale(torch.stack(stretched, 1))
+
+
+def regions_of(maps: Tensor, fusion: Fusion, weights: Sequence[float]) -> list[list[Region]]:
+    """`maps` is (images, members, rows, columns). Only the kept cells leave the device."""
+    kept = RULES[fusion.rule](maps, fusion.cut, maps.new_tensor(weights)).cpu().numpy()
+    found = [outline(cells, separate=fusion.regions == "each", smallest=fusion.smallest) for cells in kept]
+    if fusion.adjustment:
+        return [[adjust(region, fusion.adjustment) for region in regions] for regions in found]
+    return found
+
+
+def localise(maps: Tensor, fusion: Fusion, weights: Sequence[float]) -> list[Location]:
+    rows, columns = maps.shape[2:]
+    found = []
+    for regions, fused, masks in zip(
+        regions_of(maps, fusion, weights),
+        maps.mean(1).cpu().numpy(),
+        (maps >= fusion.cut).cpu().numpy(),
+        strict=True,
+    ):
+        cells = pixel_edges(edges_of(regions), columns, rows)
+        heights = [float(fused[top:bottom, left:right].max()) for left, top, right, bottom in cells]
+        row, column = divmod(int(fused.argmax()), columns)
+        peak = ((column + 0.5) / columns, (row + 0.5) / rows) if fused[row, column] > 0 else None
+        found.append(Location(regions, heights, peak, agreement(masks)))
+    return found
+
+
+def agreement(masks: NDArray[np.bool_]) -> float | None:
+    """The mean IoU over pairs of masks (members, rows, columns), leaving out pairs that are both empty."""
+    counts = [(np.count_nonzero(a & b), np.count_nonzero(a | b)) for a, b in combinations(masks, 2)]
+    overlaps = [both / either for both, either in counts if either]
+    return float(sum(overlaps) / len(overlaps)) if overlaps else None
+
+
+def centre_and_size(edges: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(..., 4) left, top, right, bottom to x, y, width, height about the centre."""
+    return np.concatenate([(edges[..., :2] + edges[..., 2:]) / 2, edges[..., 2:] - edges[..., :2]], -1)
+
+
+def adjust(region: Region, lines: Sequence[Line]) -> Region:
+    old = centre_and_size(edges_of([region])[0])
+    slopes, offsets = np.array(lines).T
+    new = slopes * old + offsets
+    return (region - old[:2]) / old[2:] * np.maximum(new[2:], 1 / GRID) + new[:2]
