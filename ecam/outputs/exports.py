@@ -1,0 +1,122 @@
+"""The lines of `predictions.jsonl` in other tools' formats: a flat CSV, COCO JSON and RSNA's submission."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePath
+from typing import Any
+
+from ecam import __version__, atomic
+
+Line = dict[str, Any]
+
+# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. The review page
+# uses the same pattern, so it keeps to the syntax that Python and JavaScript share.
+NOT_TEXT = (
+    r"^[\t\r\n']|^\s*[=+\-@]|^\s*(?:[\d.,]+(?:e[+\-]?\d+)?%?|\d{1,4}(?:[\-/:]\d{1,4}){1,2}|true|false)\s*$"
+)
+
+_COLUMNS = [
+    *("image", "finding", "probability", "present", "votes", "agreement", "boxes"),
+    *("label", "iou", "width", "height", "view", "flags", "error"),
+]
+
+
+def write_exports(folder: Path, lines: Callable[[], Iterable[Line]]) -> None:
+    """`lines` gives the lines afresh at each call, so that they need never be in memory together."""
+    findings = list(
+        dict.fromkeys(finding["name"] for line in lines() for finding in line.get("findings", ()))
+    )
+    # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
+    _write_csv(folder / "predictions.csv", _COLUMNS, _flat_rows(lines()), "utf-8-sig")
+    _write_coco(folder / "coco.json", lines, findings)
+    if "pneumonia" in findings:
+        columns = ["patientId", "PredictionString"]
+        _write_csv(folder / "rsna_submission.csv", columns, _submission_rows(lines()), "utf-8")
+
+
+def as_text(value: str) -> str:
+    """A CSV cell that spreadsheets keep as text: an apostrophe goes before anything they would interpret."""
+    return f"'{value}" if re.search(NOT_TEXT, value, re.IGNORECASE) else value
+
+
+def _write_csv(path: Path, columns: list[str], rows: Iterable[Line], encoding: str) -> None:
+    with (
+        atomic.whole(path) as draft,
+        draft.open("w", newline="", encoding=encoding, errors="backslashreplace") as file,
+    ):
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        for row in rows:
+            writer.writerow(
+                {key: as_text(cell) if isinstance(cell, str) else cell for key, cell in row.items()}
+            )
+
+
+def _box_text(boxes: Iterable[Line], separator: str) -> str:
+    return separator.join("{score:.6f} {x} {y} {width} {height}".format(**box) for box in boxes)
+
+
+def _flat_rows(lines: Iterable[Line]) -> Iterator[Line]:
+    for line in lines:
+        if "error" in line:
+            yield {"image": line["image"], "error": line["error"]}
+        for finding in line.get("findings", ()):
+            yield {
+                **{key: line.get(key) for key in ("image", "width", "height", "view")},
+                **{key: finding.get(key) for key in ("probability", "present", "votes", "agreement")},
+                **{key: finding.get(key) for key in ("label", "iou")},
+                "finding": finding["name"],
+                "boxes": _box_text(finding["boxes"], " | "),
+                "flags": " | ".join(line.get("flags", ())),
+            }
+
+
+def _submission_rows(lines: Iterable[Line]) -> Iterator[Line]:
+    for line in lines:
+        for finding in line.get("findings", ()):
+            if finding["name"] == "pneumonia":
+                boxes = finding["boxes"] if finding["present"] else []
+                yield {"patientId": PurePath(line["image"]).stem, "PredictionString": _box_text(boxes, " ")}
+
+
+def _write_coco(path: Path, lines: Callable[[], Iterable[Line]], findings: list[str]) -> None:
+    categories = {name: number for number, name in enumerate(findings, 1)}
+
+    def numbered() -> Iterator[tuple[int, Line]]:
+        return enumerate((line for line in lines() if "error" not in line), 1)
+
+    boxes = (
+        {
+            "image_id": number,
+            "category_id": categories[finding["name"]],
+            "bbox": [box["x"], box["y"], box["width"], box["height"]],
+            "area": box["width"] * box["height"],
+            "iscrowd": 0,
+            "score": box["score"],
+            "present": finding["present"],
+        }
+        for number, line in numbered()
+        for finding in line["findings"]
+        for box in finding["boxes"]
+    )
+    sections: dict[str, Iterable[Line]] = {
+        "licenses": (),
+        "categories": ({"id": number, "name": name} for name, number in categories.items()),
+        "images": (
+            {"id": number, "file_name": line["image"], "width": line["width"], "height": line["height"]}
+            for number, line in numbered()
+        ),
+        "annotations": ({"id": number, **box} for number, box in enumerate(boxes, 1)),
+    }
+    info = {"description": "Boxes predicted by ecam. Research use only.", "version": __version__}
+    with atomic.whole(path) as draft, draft.open("w", encoding="ascii") as file:
+        file.write(f'{{"info": {json.dumps(info)}')
+        for name, items in sections.items():
+            file.write(f',\n"{name}": [')
+            file.writelines(
+                ("," if index else "") + "\n" + json.dumps(item) for index, item in enumerate(items)
+            )
+            file.write("]")
+        file.write("}\n")

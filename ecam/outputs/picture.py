@@ -1,0 +1,162 @@
+"""One picture per radiograph: the image, each member's map and the fused result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ecam.ensemble.result import Finding, Result
+from ecam.outputs.report import drawing
+from ecam.outputs.report.drawing import Colour, Pixels
+from ecam.outputs.report.lettering import write
+
+NOTICE = "Research use only. Not for diagnosis."
+
+_PANEL = 288  # a panel's width, and its greatest height
+_GAP = 8
+_LINE = 22
+_PAPER: Colour = (16, 18, 22)
+_INK: Colour = (236, 238, 241)
+_FAINT: Colour = (160, 167, 178)
+_ALERT: Colour = (255, 193, 94)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What is known of one finding. Boxes are x, y, width, height in the image's pixels."""
+
+    label: bool | None
+    boxes: tuple[tuple[float, float, float, float], ...] = ()
+    iou: float | None = None
+
+
+_UNKNOWN = Truth(None)
+
+
+def draw_picture(result: Result, truth: Mapping[str, Truth] | None = None) -> NDArray[np.uint8]:
+    """RGB (height, width, 3): a row of panels per localised finding, then the other findings' verdicts."""
+    truth = truth or {}
+    grey = drawing.radiograph(result.pixels, _PANEL, enlarge=True)
+    plain = np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), np.uint8)
+    ranked = sorted(result.findings, key=lambda finding: (not finding.present, -finding.probability))
+    localised = [finding for finding in ranked if finding.localised]
+    others = [finding for finding in ranked if not finding.localised]
+    width = _left(len(result.members) + 2 if localised else 3)
+
+    strips = [_heading(result, width)]
+    strips += [_row(result, each, truth.get(each.name, _UNKNOWN), plain, width) for each in localised]
+    if localised:
+        strips.append(_legend(width, true_boxes=any(known.boxes for known in truth.values())))
+    if others or not localised:
+        strips.append(_verdicts(result, others, truth, None if localised else plain, width))
+    return np.vstack(strips)
+
+
+def picture_png(result: Result, truth: Mapping[str, Truth] | None = None) -> bytes:
+    # Noisy pixels hold few repeats to search for: Huffman coding alone is as small, and quicker.
+    settings = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY]
+    picture = cv2.cvtColor(draw_picture(result, truth), cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".png", picture, settings)[1].tobytes()
+
+
+def verdict(finding: Finding, members: int, label: bool | None = None) -> str:
+    """The vote in words, without the finding's name."""
+    words = "present" if finding.present else "absent"
+    words += f", probability {finding.probability:.2f}, {finding.votes} of {members} votes"
+    return words if label is None else f"{words} (labelled {'present' if label else 'absent'})"
+
+
+def _left(column: int) -> int:
+    return _GAP + column * (_PANEL + _GAP)
+
+
+def _strip(height: int, width: int) -> Pixels:
+    return np.tile(np.full((1, width, 3), _PAPER, np.uint8), (height, 1, 1))
+
+
+def _place(strip: Pixels, panel: Pixels, column: int, top: int) -> None:
+    left = _left(column) + (_PANEL - panel.shape[1]) // 2
+    strip[top : top + panel.shape[0], left : left + panel.shape[1]] = panel
+
+
+def _heading(result: Result, width: int) -> Pixels:
+    strip = _strip(_GAP + _LINE * (1 + len(result.flags)), width)
+    notice = width - _GAP - 246
+    write(strip, NOTICE, notice, _GAP, _FAINT)
+    end = write(strip, PurePath(result.image).name, _GAP, _GAP, _INK, room=notice - 100)
+    if result.view:
+        write(strip, f"{result.view} view", end + 12, _GAP, _FAINT, room=notice - end - 16)
+    for number, flag in enumerate(result.flags, 1):
+        write(strip, f"Caution: {flag}", _GAP, _GAP + number * _LINE, _ALERT)
+    return strip
+
+
+def _state(strip: Pixels, result: Result, finding: Finding, truth: Truth, left: int, top: int) -> None:
+    colour = _ALERT if finding.present else _INK
+    room = max(160, strip.shape[1] - left - 430)
+    end = write(strip, f"{finding.name}:", left, top, colour, size=14, bold=True, room=room)
+    write(strip, verdict(finding, len(result.members), truth.label), end + 6, top, colour, size=14)
+
+
+def _row(result: Result, finding: Finding, truth: Truth, plain: Pixels, width: int) -> Pixels:
+    maps = finding.maps_at(*plain.shape[:2])
+    fused = drawing.tinted(plain, maps.mean(0))
+    drawing.outline_regions(fused, finding.regions)
+    drawing.outline_true_boxes(fused, truth.boxes, result.width, result.height)
+    drawing.outline_boxes(fused, finding.boxes, result.width, result.height)
+    caption = "Fused" if finding.boxes else "Fused: no region"
+    if truth.iou is not None:
+        caption += f", IoU {truth.iou:.2f}"
+
+    panels = [plain, *(drawing.tinted(plain, heat) for heat in maps), fused]
+    top = _GAP + _LINE
+    strip = _strip(top + plain.shape[0] + _LINE + 3, width)
+    _state(strip, result, finding, truth, _GAP, _GAP - 2)
+    for column, (panel, name) in enumerate(
+        zip(panels, ["Radiograph", *result.members, caption], strict=True)
+    ):
+        _place(strip, panel, column, top)
+        colour = _INK if panel is fused else _FAINT
+        margin = min((_PANEL - plain.shape[1]) // 2, _PANEL // 4)
+        write(strip, name, _left(column) + margin, top + plain.shape[0] + 3, colour, room=_PANEL - margin)
+    return strip
+
+
+def _legend(width: int, *, true_boxes: bool) -> Pixels:
+    strip = _strip(_LINE + _GAP, width)
+    left = write(strip, "Map: low", _GAP, 4, _FAINT) + 6
+    strip[8:18, left : left + 128] = drawing.COLOURS[::2, 0]
+    left = write(strip, "high", left + 134, 4, _FAINT)
+    keys = [("mask", drawing.MASK, 1), ("box", drawing.BOX, 2), ("true box", drawing.TRUE_BOX, 2)]
+    for name, colour, thickness in keys if true_boxes else keys[:2]:
+        strip[12 : 12 + thickness, left + 24 : left + 48] = colour
+        if colour == drawing.TRUE_BOX:
+            strip[12:14, left + 33 : left + 39] = _PAPER
+        left = write(strip, name, left + 54, 4, _FAINT)
+    return strip
+
+
+def _verdicts(
+    result: Result, findings: Sequence[Finding], truth: Mapping[str, Truth], plain: Pixels | None, width: int
+) -> Pixels:
+    """The findings that have no maps, beside the radiograph if no row above has shown it."""
+    if plain is None:
+        columns = max(1, width // (2 * _PANEL + 100))
+        rows = -(-len(findings) // columns)
+        strip = _strip(rows * _LINE + 2 * _GAP, width)
+        cells = np.array_split(strip, columns, axis=1)
+    else:
+        rows = max(1, len(findings))
+        strip = _strip(max(plain.shape[0], rows * _LINE) + 2 * _GAP, width)
+        panel = plain.copy()
+        for known in truth.values():
+            drawing.outline_true_boxes(panel, known.boxes, result.width, result.height)
+        _place(strip, panel, 0, _GAP)
+        cells = [strip[:, _left(1) :]]
+    for number, finding in enumerate(findings):
+        column, row = divmod(number, rows)
+        _state(cells[column], result, finding, truth.get(finding.name, _UNKNOWN), _GAP, _GAP + row * _LINE)
+    return strip

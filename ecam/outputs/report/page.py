@@ -1,0 +1,71 @@
+"""The review page: one HTML file that opens from disk, beside the layers of its cases."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ecam import __version__, atomic
+from ecam.outputs.exports import NOT_TEXT
+from ecam.outputs.report import drawing, layers
+from ecam.outputs.report.curves import Labelled
+from ecam.outputs.tables import Table
+
+_SHOWN = (
+    "id",
+    "image",
+    "error",
+    "width",
+    "height",
+    "view",
+    "flags",
+    "notes",
+    "picture",
+    "layers",
+    "findings",
+)
+
+
+def write_report(
+    folder: Path, lines: Iterable[dict[str, Any]], *, tables: Sequence[Table] = (), notes: Sequence[str] = ()
+) -> Path:
+    """Write `folder/report.html`. The lines are read once, and are never in memory together."""
+    environment = Environment(
+        loader=PackageLoader("ecam.outputs.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    labelled = Labelled()
+
+    def cases() -> Iterator[dict[str, Any]]:
+        for line in lines:
+            labelled.add(line)
+            yield {key: line[key] for key in _SHOWN if line.get(key) is not None}
+
+    page = environment.get_template("page.html").stream(
+        title=folder.resolve().name,
+        version=__version__,
+        settings={"report": _identity(folder), "tile": layers.TILE, "notText": NOT_TEXT},
+        cases=cases(),
+        labelled=labelled,
+        tables=tables,
+        notes=notes,
+        drawing=drawing,
+    )
+    path = folder / "report.html"
+    with atomic.whole(path) as draft:
+        page.dump(str(draft), "utf-8", "backslashreplace")
+    return path
+
+
+def _identity(folder: Path) -> str:
+    """The name under which browsers keep this report's marks. It outlasts rebuilding or moving the folder."""
+    path = folder / layers.FOLDER / "identity.txt"
+    if not path.exists():
+        atomic.write_text(path, uuid.uuid4().hex)
+    return path.read_text()
