@@ -1,0 +1,114 @@
+"""DICOM's greyscale pipeline: modality LUT or rescale, then VOI LUT or window, then one inversion."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.dataset import Dataset
+from pydicom.multival import MultiValue
+
+from ecam.images.levels import Curve, apply_curve, plain_curve, value_range
+
+FLAT_WINDOW = "the header's window hides the image, so the full range of values was used"
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class _Lut:
+    first: int
+    entries: Values
+
+    def __call__(self, values: Values) -> Values:
+        return self.entries[np.rint(values - self.first).clip(0, len(self.entries) - 1).astype(np.intp)]
+
+    def scaled(self, values: Values) -> Values:
+        """Scaled by the entries' own range, which is often not the depth that the header declares."""
+        return (self(values) - self.entries.min()) / np.ptp(self.entries)
+
+
+def display(dataset: Dataset, values: NDArray) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    """The grey levels of the stored values, and flags on how they were made."""
+    low, high = value_range(values)
+    curve = _without_window(dataset, values, low, high)
+    flags: tuple[str, ...] = ()
+    if dataset.PhotometricInterpretation.startswith("MONO") and (windowed := _with_window(dataset)):
+        if _hides_image(windowed, curve, values, low, high):
+            flags = (FLAT_WINDOW,)
+        else:
+            curve = windowed
+    inverted = (
+        dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE"
+    )
+    pixels = apply_curve(values, low, high, (lambda stored: 1 - curve(stored)) if inverted else curve)
+    value_range(pixels[::16, ::16] if np.ptp(pixels[::16, ::16]) else pixels)  # a LUT can flatten it too
+    return pixels, flags
+
+
+def _without_window(dataset: Dataset, values: NDArray, low: float, high: float) -> Curve:
+    if lut := _lut(dataset, "ModalityLUTSequence"):
+        return lut.scaled
+    padding = _number(dataset, "PixelPaddingValue")
+    if values.itemsize > 1 and padding in (low, high):
+        inside = values[values != padding]
+        if inside.min() < inside.max():
+            low, high = value_range(inside)
+    sign_bit_unused = values.dtype.kind == "i" and low >= 0
+    curve = plain_curve(values, low, high, dataset.BitsStored - sign_bit_unused)
+    return (lambda stored: 1 - curve(stored)) if (_number(dataset, "RescaleSlope") or 1) < 0 else curve
+
+
+def _with_window(dataset: Dataset) -> Curve | None:
+    slope, intercept = _number(dataset, "RescaleSlope") or 1, _number(dataset, "RescaleIntercept") or 0
+    modality: Curve = _lut(dataset, "ModalityLUTSequence") or (lambda stored: stored * slope + intercept)
+    if lut := _lut(dataset, "VOILUTSequence"):
+        return lambda stored: lut.scaled(modality(stored))
+    centre, width = _number(dataset, "WindowCenter"), _number(dataset, "WindowWidth")
+    if centre is None or width is None or width <= 0:
+        return None
+    function = dataset.get("VOILUTFunction")
+    if function == "SIGMOID":
+        return lambda stored: 0.5 + 0.5 * np.tanh(2 * (modality(stored) - centre) / width)
+    if function != "LINEAR_EXACT":
+        centre, width = centre - 0.5, max(width - 1, 1e-6)
+    return lambda stored: ((modality(stored) - centre) / width + 0.5).clip(0, 1)
+
+
+def _hides_image(windowed: Curve, plain: Curve, values: NDArray, low: float, high: float) -> bool:
+    """Whether the window leaves next to no contrast. Burnt-in text alone does not count as contrast."""
+    step = max(1, min(values.shape) // 48)
+    sample = np.sort(values[::step, ::step], axis=None).astype(np.float64)
+    body = sample[len(sample) // 100 : len(sample) - len(sample) // 100]
+    if body[0] == body[-1]:
+        body = np.linspace(low, high, 256)
+    return bool(np.ptp(windowed(body)) < min(0.05, np.ptp(plain(body)) / 4))
+
+
+def _number(dataset: Dataset, keyword: str) -> float | None:
+    """The element's first value, or None where it is absent, empty or no number."""
+    try:
+        value = dataset.get(keyword)
+        number = float(str(value[0] if isinstance(value, MultiValue) else value).replace(",", "."))
+    except (ValueError, IndexError, AttributeError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _lut(dataset: Dataset, keyword: str) -> _Lut | None:
+    """The sequence's first usable LUT. pydicom's own functions wrap round past 256 entries of 8 bits."""
+    for item in dataset.get(keyword) or ():
+        if not (item.get("LUTDescriptor") and item.get("LUTData")):
+            continue
+        count, first, _ = item.LUTDescriptor
+        count = count % 2**16 or 2**16
+        if isinstance(item.LUTData, bytes):
+            word = "<u2" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">u2"
+            entries = np.frombuffer(item.LUTData, word if len(item.LUTData) >= 2 * count else "u1")
+        else:
+            entries = np.atleast_1d(np.array(item.LUTData))
+        if dataset.PixelRepresentation and first >= 2**15:
+            first -= 2**16
+        if np.ptp(entries[:count]):
+            return _Lut(first, entries[:count].astype(np.float64))
+    return None

@@ -1,0 +1,83 @@
+"""Finding the image files among what a user names."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ecam.errors import EcamError
+from ecam.images import formats
+
+_LITTER = frozenset(
+    {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", ".appledouble", "@eadir"}
+    | {"$recycle.bin", "system volume information", "lost+found", ".thumbnails", ".ipynb_checkpoints"}
+    | {".git", "dicomdir"}
+)
+
+
+def find_images(inputs: Sequence[Path]) -> list[Path]:
+    """Every named file, and the images in every named folder: sorted, and each real file once."""
+    named, found = [], []
+    for path in map(Path, inputs):
+        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where access is denied)
+            found += [path / name for name in walk_images(path)]
+        elif os.path.lexists(path):
+            named.append(path)
+        else:
+            raise EcamError(f"{path} does not exist.")
+    by_real_path: dict[str, Path] = {}
+    for path in named + sorted(found, key=os.path.islink):
+        by_real_path.setdefault(os.path.realpath(path), path)
+    return sorted(by_real_path.values())
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is one that systems and viewers leave beside the user's own."""
+    return name.lower() in _LITTER or name.startswith(("._", ".Trash"))
+
+
+def walk_images(folder: Path) -> Iterator[str]:
+    """The POSIX paths, relative to `folder`, of the files with an image's extension or content.
+
+    What cannot be opened is yielded too, so that reading it reports the cause. Links are followed last,
+    and to each folder only once.
+    """
+    visited: set[str] = set()
+    pending, linked = [""], []
+    while pending or linked:
+        prefix = (pending or linked).pop()
+        real_path = os.path.realpath(folder / prefix)
+        if real_path in visited:
+            continue
+        visited.add(real_path)
+        try:
+            with os.scandir(folder / prefix) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError:
+            yield prefix.rstrip("/")
+            continue
+        for entry in entries:
+            if is_litter(entry.name):
+                continue
+            if _is_folder(entry):
+                (linked if entry.is_symlink() else pending).append(f"{prefix}{entry.name}/")
+            elif formats.suffix_of(entry.name) in formats.IMAGE_SUFFIXES or _may_hold_image(entry):
+                yield prefix + entry.name
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def _may_hold_image(entry: os.DirEntry[str]) -> bool:
+    try:
+        if not entry.is_file():
+            return False
+        with Path(entry.path).open("rb") as file:
+            return formats.is_image(file.read(formats.HEAD_BYTES))
+    except PermissionError:
+        return True
+    except OSError:
+        return False
