@@ -1,0 +1,58 @@
+"""What one cell of a label table means. Each function raises ValueError for a cell that it cannot read."""
+
+import math
+import re
+
+from ecam.data.names import finding_name, split_name
+from ecam.data.tables import NO_VALUE
+
+_LABELS = {
+    **dict.fromkeys(("1", "+1", "true", "yes", "y", "positive", "pos", "present", "wahr", "vrai"), 1.0),
+    **dict.fromkeys(("0", "false", "no", "n", "negative", "neg", "absent", "falsch", "faux"), 0.0),
+    **dict.fromkeys(("-1", "unknown", "uncertain", *NO_VALUE), math.nan),
+}
+
+
+def _label_key(text: str) -> str:
+    return re.sub(r"(?<=\d)[.,]0+$", "", text.lower().replace("\N{MINUS SIGN}", "-"))
+
+
+def is_label(text: str) -> bool:
+    return _label_key(text) in _LABELS
+
+
+def label(text: str) -> float:
+    """1, 0, or NaN for unknown."""
+    if not is_label(text):
+        raise ValueError(f"'{text}' is not a label. Write 1, 0, or -1 for unknown.")
+    return _LABELS[_label_key(text)]
+
+
+def finding_names(text: str) -> list[str]:
+    names = [finding_name(name.strip(" '\"")) for name in re.split(r"[|;,\n]", text.strip("[]"))]
+    names = [name for name in names if name]
+    for name in names:
+        if name != "negative" and name != "-" and is_label(name):
+            raise ValueError(
+                f"'{text}' is not a finding's name. Leave the cell empty for no finding, "
+                "or delete the row if the findings are unknown."
+            )
+    return [name for name in names if name != "-"]
+
+
+def patient(text: str) -> str:
+    """The id as it is written, or "" for unknown."""
+    if re.fullmatch(r"\d[.,]\d+E\+\d+", text, re.IGNORECASE):
+        raise ValueError(
+            f"a spreadsheet has rounded this id to '{text}'. Export the column again, formatted as text."
+        )
+    return "" if text.lower() in NO_VALUE or text.lower() == "unknown" else text
+
+
+def split(text: str) -> str:
+    if text.lower() in NO_VALUE:
+        return ""
+    name = split_name(text)
+    if name is None:
+        raise ValueError(f"'{text}' is not a split. Write train, val or test.")
+    return name

@@ -1,0 +1,97 @@
+"""NIH ChestX-ray14, whole or in part."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ecam.data import cells
+from ecam.data.layouts.boxes import read_boxes
+from ecam.data.layouts.listing import Listing, box_table, children, find_file, labels_from_names, make_listing
+from ecam.data.layouts.published import BOX_FRAME, files_of, image_id
+from ecam.data.layouts.rows import ImageRows
+from ecam.data.names import match_key, view_name
+from ecam.data.settings import DataSettings
+from ecam.data.tables import column_key, read_list, read_table
+from ecam.errors import EcamError
+
+FINDINGS = (
+    *("atelectasis", "cardiomegaly", "consolidation", "edema", "effusion", "emphysema", "fibrosis"),
+    *("hernia", "infiltration", "mass", "nodule", "pleural_thickening", "pneumonia", "pneumothorax"),
+)
+_IMAGE = ["Image Index"]
+
+
+def recognises(root: Path) -> bool:
+    marks = ("data_entry_2017", "bbox_list_2017", "images_001")
+    return any(child.name.lower().startswith(marks) for child in children(root))
+
+
+def read(root: Path, settings: DataSettings) -> Listing:
+    path = find_file(root, "data_entry_2017_v2020.csv", "data_entry_2017.csv", "data_entry_2017*.csv")
+    if path is None:
+        raise EcamError(
+            f"{root} has no Data_Entry_2017.csv or Data_Entry_2017_v2020.csv, NIH's label file. "
+            "For other data, use data=folders or data=table."
+        )
+    table = read_table(path, _IMAGE)
+    names = table.filled(table.require(_IMAGE))
+    ids = np.array([image_id(name) for name in names], object)
+    rows = ImageRows(table, ids)
+    ids, first = ids[rows.first_row], rows.first_row
+
+    label_column = table.require(["Finding Labels"])
+    table.filled(label_column)
+    codes, name_lists = table.distinct(label_column, cells.finding_names)
+    findings, labels, healthy = labels_from_names(name_lists, FINDINGS)
+    codes = rows.agreed(codes, label_column)
+
+    patient, view = table.find(["Patient ID"]), table.find(["View Position"])
+    patients = (
+        np.full(len(ids), "", object) if patient is None else table.parsed(patient, cells.patient)[first]
+    )
+    patients[patients == ""] = [name.partition("_")[0].lstrip("0") for name in ids[patients == ""]]
+    columns = {
+        "image": files_of(root, ids),
+        "patient": patients,
+        "split": _official_splits(root, ids),
+        "view": "" if view is None else table.parsed(view, view_name)[first],
+        "healthy": healthy[codes],
+        "uid": "nih/" + ids,
+    }
+    box_file = find_file(root, "bbox_list_2017*.csv")
+    boxes = _boxes(box_file, ids, findings) if box_file else None
+    notes = [] if box_file else ["There is no BBox_List_2017.csv, so boxes cannot be scored."]
+    return make_listing(root, "nih", names[first], columns, findings, labels[codes], boxes, notes, BOX_FRAME)
+
+
+def _official_splits(root: Path, ids: NDArray[np.object_]) -> NDArray[np.object_]:
+    """With only one of the two lists, the other split is the rest."""
+    listed = {}
+    for split, name in (("train", "train_val_list.txt"), ("test", "test_list.txt")):
+        if path := find_file(root, name):
+            members = set(map(image_id, read_list(path)))
+            listed[split] = np.array([name in members for name in ids])
+    if not listed:
+        return np.full(len(ids), "", object)
+    in_test = listed["test"] if "test" in listed else ~listed["train"]
+    return np.array(["train", "test"], object)[in_test.astype(int)]
+
+
+def _boxes(path: Path, ids: NDArray[np.object_], findings: list[str]) -> pd.DataFrame:
+    table = read_table(path, _IMAGE)
+    # The header's `Bbox [x,y,w,h]` is unquoted, so it spreads over the box's four columns.
+    starts = [column for column, name in enumerate(table.header[:-3]) if column_key(name).startswith("bbox")]
+    first = starts[0] if starts else table.require(["x"], "NIH's own header for it is 'Bbox [x,y,w,h]'.")
+    rows, boxes = read_boxes(table, range(first, first + 4))
+    spellings = {match_key(name): name for name in findings} | {"infiltrate": "infiltration"}
+
+    def finding(text: str) -> str:
+        if match_key(text) not in spellings:
+            raise ValueError(f"'{text}' is not one of NIH's findings.")
+        return spellings[match_key(text)]
+
+    names = table.parsed(table.require(["Finding Label"]), finding)[rows]
+    images = pd.Index(ids).get_indexer(table.parsed(table.require(_IMAGE), image_id)[rows])
+    return box_table(images[images >= 0], names[images >= 0], boxes[images >= 0])

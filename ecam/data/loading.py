@@ -1,0 +1,133 @@
+"""From settings to a catalog that is ready to train on, or to score."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from ecam.data.catalog import EXCLUDED, Catalog
+from ecam.data.consistency import label_notes, require_trainable
+from ecam.data.layouts.listing import Listing
+from ecam.data.layouts.recognising import read_listing
+from ecam.data.names import match_key
+from ecam.data.patients import with_header_patients, with_stand_in_patients
+from ecam.data.scanning import scan
+from ecam.data.settings import DataSettings
+from ecam.data.splitting import few_per_split, make_splits
+from ecam.data.wording import count, examples
+from ecam.errors import EcamError
+
+C = TypeVar("C", bound=Catalog)
+
+
+def load_catalog(settings: DataSettings, *, squares: Sequence[int] = ()) -> Catalog:
+    """The data for training: every image decodes, and all three splits are there and share nothing.
+
+    Images that have to be decoded leave their squares of the sizes in `squares` in the cache.
+    """
+    listing = choose_findings(read_listing(settings), settings.findings, all_needed=True)
+    if settings.findings is None:
+        listing = _findings_with_positives(listing)
+    if settings.split_by == "patient" and listing.patient_advice:
+        raise EcamError(listing.patient_advice)
+    listing = with_header_patients(listing)
+    if settings.split_by == "image" and (listing.images["patient"] != "").any():
+        listing = listing.with_notes(
+            "data.split_by=image: one patient may be in several splits, so scores may be optimistic."
+        )
+    unassigned = len(listing.rows(""))
+    if 0 < unassigned < len(listing.images):
+        listing = listing.with_notes(f"{count(unassigned, 'image')} in no split joined the training images.")
+    if not unassigned and not len(listing.rows("train")):
+        raise EcamError(f"{listing.root} has no training images: all are in its val or test split.")
+
+    # A trial split tells of a hopeless one before any decoding, and lets a limit apply to each split.
+    trial = _split(listing, settings)
+    require_trainable(trial)
+    if settings.limit:
+        listing = limited(trial.take(np.flatnonzero(trial.images["split"] != EXCLUDED)), settings)
+
+    catalog = _split(_scanned(listing, squares), settings)
+    if leaked := len(catalog.rows(EXCLUDED)):
+        catalog = catalog.with_notes(
+            f"The data's own split leaks: {count(leaked, 'image')} kept out of training and validation for "
+            "sharing a patient or identical pixels with a held-out split. The test split is whole."
+        )
+    return catalog.with_notes(*require_trainable(catalog))
+
+
+def load_for_scoring(settings: DataSettings) -> Catalog:
+    """The data as it is, with whichever of `settings.findings` it has. No split is made or mended."""
+    listing = choose_findings(read_listing(settings), settings.findings, all_needed=False)
+    listing = with_header_patients(listing)
+    return _scanned(limited(listing, settings), ())
+
+
+def choose_findings(listing: Listing, wanted: Sequence[str] | None, *, all_needed: bool) -> Listing:
+    """Keep the wanted findings, in the order and spelling in which they were asked for."""
+    if wanted is None:
+        return listing
+    columns = {match_key(name): column for column, name in enumerate(listing.findings)}
+    found = {name: columns[match_key(name)] for name in wanted if match_key(name) in columns}
+    absent = ", ".join(f"'{name}'" for name in wanted if name not in found)
+    if not found or (absent and all_needed):
+        has = examples(listing.findings, 30) or "none"
+        fix = " Choose among them with data.findings=[NAME]." if all_needed and listing.findings else ""
+        raise EcamError(f"{listing.root} has no finding {absent}. Its findings are: {has}.{fix}")
+    names = {listing.findings[column]: name for name, column in found.items()}
+    boxes = listing.boxes[listing.boxes["finding"].isin(names)].reset_index(drop=True)
+    listing = replace(
+        listing,
+        findings=tuple(found),
+        labels=listing.labels[:, list(found.values())],
+        boxes=boxes.assign(finding=boxes["finding"].map(names)),
+    )
+    return listing.with_notes(f"The data has no labels for {absent}.") if absent else listing
+
+
+def _findings_with_positives(listing: Listing) -> Listing:
+    seen = dict(zip(listing.findings, (listing.labels == 1).any(axis=0), strict=True))
+    if not any(seen.values()):
+        raise EcamError(f"No image in {listing.root} has a finding, so there are no positives to learn from.")
+    if all(seen.values()):
+        return listing
+    listing = choose_findings(listing, [name for name in seen if seen[name]], all_needed=True)
+    unseen = ", ".join(name for name in seen if not seen[name])
+    return listing.with_notes(f"Findings left out, since no image has them: {unseen}.")
+
+
+def _split(catalog: C, settings: DataSettings) -> C:
+    catalog = catalog.with_columns(split=make_splits(catalog, settings))
+    if settings.negatives == "all":
+        return catalog
+    if not catalog.images["healthy"].any():
+        raise EcamError(
+            f"data.negatives=healthy, but no image in {catalog.root} is known to be healthy. "
+            "Use data.negatives=all."
+        )
+    wanted = (catalog.labels == 1).any(axis=1) | catalog.images["healthy"].to_numpy()
+    wanted |= ~catalog.images["split"].isin(["train", "val"]).to_numpy()
+    return catalog.take(np.flatnonzero(wanted))
+
+
+def limited(listing: Listing, settings: DataSettings) -> Listing:
+    if settings.limit is None:
+        return listing
+    rows = few_per_split(listing, settings.limit, settings.split_seed)
+    if len(rows) == len(listing.images):
+        return listing
+    note = f"data.limit={settings.limit}: only {len(rows):,} of {len(listing.images):,} images are used."
+    return listing.take(rows).with_notes(note)
+
+
+def _scanned(listing: Listing, squares: Sequence[int]) -> Catalog:
+    if listing.missing:
+        listing = listing.with_notes(
+            f"{count(len(listing.missing), 'listed image')} missing from {listing.root} and left out: "
+            f"{examples(listing.missing)}."
+        )
+    found = scan(listing, squares)
+    if not len(found.catalog.images):
+        raise EcamError(f"No image in {listing.root} can be read: {examples(found.unreadable)}.")
+    return with_stand_in_patients(found.catalog).with_notes(*found.notes(), *label_notes(found.catalog))

@@ -1,0 +1,42 @@
+"""The spelling of findings, splits and views."""
+
+import unicodedata
+
+SPLITS = ("train", "val", "test")
+
+_SPLIT_SPELLINGS = {
+    **dict.fromkeys(("train", "training", "train val", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "tune", "tuning"), "val"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
+}
+_HEALTHY = frozenset({"normal", "healthy", "no finding", "no findings", "nofinding", "none"})
+_NO_FINDING = _HEALTHY | {"other", "others", "negative"}
+
+
+def finding_name(text: str) -> str:
+    """A finding as ecam writes it: lower case, with single spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def match_key(text: str) -> str:
+    """Two names are the same finding if their keys are equal."""
+    return finding_name(text.replace("_", " "))
+
+
+def means_healthy(text: str) -> bool:
+    return match_key(text.replace("-", " ")) in _HEALTHY
+
+
+def names_no_finding(text: str) -> bool:
+    """True for `normal`, and also for `other`, which is not known to be healthy."""
+    return match_key(text.replace("-", " ")) in _NO_FINDING
+
+
+def split_name(text: str) -> str | None:
+    return _SPLIT_SPELLINGS.get(match_key(text))
+
+
+def view_name(text: str) -> str:
+    """AP, PA or "". `AP Supine` is AP."""
+    word = text.upper().partition(" ")[0]
+    return word if word in ("AP", "PA") else ""

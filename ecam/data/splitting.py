@@ -1,0 +1,109 @@
+"""Splits that share no patient and no identical image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ecam.data.catalog import EXCLUDED, Catalog
+from ecam.data.settings import DataSettings
+
+Codes = NDArray[np.intp]
+
+
+def tie_codes(catalog: Catalog, column: str) -> Codes:
+    """Equal numbers for images with one patient or one digest, in any letter case. Blanks are all unequal."""
+    values = catalog.images[column]
+    codes, _ = pd.factorize(values.str.casefold())
+    return pd.factorize(np.where(values == "", -1 - np.arange(len(codes)), codes))[0]
+
+
+def make_splits(catalog: Catalog, settings: DataSettings) -> NDArray[np.object_]:
+    """Each image's split. The user's own are kept, less what leaks; missing ones are carved out of train."""
+    columns = ["patient", "digest"] if settings.split_by == "patient" else ["digest"]
+    ties = [tie_codes(catalog, column) for column in columns if column in catalog.images]
+    splits = catalog.images["split"].to_numpy(object, copy=True)
+    splits[splits == ""] = "train"
+    fractions = {"test": settings.test_fraction, "val": settings.val_fraction}
+    fractions = {split: fraction for split, fraction in fractions.items() if not (splits == split).any()}
+
+    splits[(splits == "val") & _tied_to(splits == "test", ties)] = EXCLUDED
+    splits[(splits == "train") & _tied_to((splits == "test") | (splits == "val"), ties)] = EXCLUDED
+
+    pool = np.flatnonzero(splits == "train")
+    if fractions and len(pool):
+        groups = _groups([codes[pool] for codes in ties], len(pool))
+        splits[pool] = _carve(catalog.take(pool), groups, fractions, settings.split_seed)[groups]
+    return splits
+
+
+def few_per_split(catalog: Catalog, limit: int, seed: int) -> NDArray[np.intp]:
+    """About `limit` rows of each split, drawn in turn from each finding's boxed images, its other
+    positives, and the healthy and other negatives. No kind is left out, even if that passes the limit."""
+    positive, boxed = catalog.labels == 1, catalog.boxed()
+    negative = (catalog.labels == 0).any(axis=1) & ~positive.any(axis=1)
+    healthy = catalog.images["healthy"].to_numpy()
+    kinds = [negative & healthy, negative & ~healthy]
+    kinds += [has & where for has in positive.T for where in (boxed, ~boxed)]
+    shuffled = np.random.default_rng(seed).permutation(len(boxed))
+    splits = catalog.images["split"].to_numpy(object)[shuffled]
+    chosen = []
+    for split in pd.unique(splits):
+        rows = shuffled[splits == split]
+        turn = np.full(len(rows), len(rows))
+        for kind in kinds:
+            members = np.flatnonzero(kind[rows])
+            turn[members] = np.minimum(turn[members], np.arange(len(members)))
+        chosen.append(rows[np.argsort(turn, kind="stable")[: max(limit, int(np.sum(turn == 0)))]])
+    return np.sort(np.concatenate(chosen))
+
+
+def _tied_to(held: NDArray[np.bool_], ties: Sequence[Codes]) -> NDArray[np.bool_]:
+    tied = np.zeros(len(held), bool)
+    for codes in ties:
+        tied |= np.isin(codes, codes[held])
+    return tied
+
+
+def _groups(ties: Sequence[Codes], images: int) -> Codes:
+    """Number the sets of images that a chain of shared patients and digests holds together."""
+    rows = np.arange(images)
+    links = [rows]
+    for codes in ties:
+        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+        links.append(first[inverse])
+    edges = (np.tile(rows, len(links)), np.concatenate(links))
+    graph = coo_array((np.ones(len(edges[0]), bool), edges), shape=(images, images))
+    return connected_components(graph, directed=False)[1]
+
+
+def _carve(pool: Catalog, groups: Codes, fractions: dict[str, float], seed: int) -> NDArray[np.object_]:
+    """Each group's split. A stratum holds the groups with the same rarest finding. It is lined up by
+    boxes, health and size, and each split takes groups at even steps, so it gets its share of each."""
+
+    def any_image(holds: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return np.bincount(groups, holds) > 0
+
+    sizes = np.bincount(groups)
+    strata = np.where(any_image((pool.labels == 0).any(axis=1)), -1, -2)
+    positive = [any_image(column == 1) for column in pool.labels.T]
+    for finding in np.argsort([-has.sum() for has in positive], kind="stable"):
+        strata[positive[finding]] = finding
+    chance = np.random.default_rng(seed).random(len(sizes))
+    healthy, boxed = any_image(pool.images["healthy"].to_numpy()), any_image(pool.boxed())
+    order = np.lexsort((chance, np.log2(sizes).astype(int), healthy, boxed))
+
+    splits = np.full(len(sizes), "train", object)
+    for stratum in np.unique(strata):
+        left = order[strata[order] == stratum]
+        total = len(left)
+        for later, (split, fraction) in zip(range(len(fractions))[::-1], fractions.items(), strict=True):
+            most = max(len(left) - 1 - later, min(1, len(left) - 1))  # train and later splits need one
+            wanted = min(max(1, round(fraction * total)), most)
+            picks = ((np.arange(wanted) + 0.5) * len(left) / max(wanted, 1)).astype(int)
+            splits[left[picks]] = split
+            left = np.delete(left, picks)
+    return splits
