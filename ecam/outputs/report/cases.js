@@ -8,7 +8,8 @@ const cases = JSON.parse(byId("case-data").textContent);
 for (const item of cases) {
   item.name = item.image.split(/[\\/]/).pop();
   item.findings ??= [];
-  item.findings.sort((a, b) => b.present - a.present || b.probability - a.probability);
+  const boxed = (finding) => finding.boxes.length > 0;
+  item.findings.sort((a, b) => b.present - a.present || boxed(b) - boxed(a) || b.probability - a.probability);
 }
 
 function element(tag, className = "", ...children) {

@@ -14,17 +14,8 @@ from ecam.outputs.report.curves import Labelled
 from ecam.outputs.tables import Table
 
 _SHOWN = (
-    "id",
-    "image",
-    "error",
-    "width",
-    "height",
-    "view",
-    "flags",
-    "notes",
-    "picture",
-    "layers",
-    "findings",
+    *("id", "image", "width", "height", "view", "findings", "picture", "layers"),
+    *("error", "dicom_error", "flags", "notes"),
 )
 
 

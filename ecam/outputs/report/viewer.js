@@ -38,7 +38,7 @@ class Viewer {
     byId("findings").hidden = !(item?.findings.length > 1);
     byId("cautions").replaceChildren(
       ...(item?.flags ?? []).map((flag) => element("li", "caution", `Caution: ${flag}`)),
-      ...(item?.notes ?? []).map((note) => element("li", "", note)),
+      ...[...(item?.notes ?? []), item?.dicom_error].filter(Boolean).map((note) => element("li", "", note)),
     );
     this.#drawStage();
     this.apply();

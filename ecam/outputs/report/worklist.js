@@ -135,8 +135,8 @@ class Worklist {
       element("td", mark, { agreed: "✓", disagreed: "✗" }[mark] ?? ""),
     ];
     cells[0].title = item.image;
-    cells[1].title = finding?.name ?? "";
-    cells[1].dataset.more = `+${others} `;
+    cells[1].title = (finding?.name ?? "") + (others ? `; ${others} more voted present` : "");
+    cells[1].dataset.more = `+${others}`;
     cells[7].title = mark;
     const row = element("tr", "", ...cells);
     row.dataset.position = position;
