@@ -43,7 +43,7 @@ def captures(result: Result, source: Source) -> Iterator[hd.sc.SCImage]:
             transfer_syntax_uid=ExplicitVRLittleEndian,
             **series,
         )
-        capture.PatientOrientation = source.values["PatientOrientation"]
+        capture.PatientOrientation = source.values["PatientOrientation"].split("\\")
         capture.Laterality = ""  # required, if only as unknown, of an image that names no body part
         capture.ImageType = ["DERIVED", "SECONDARY"]
         capture.DerivationDescription = f"Overlay by {_MAKER}. {NOTICE}"

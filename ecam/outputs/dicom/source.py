@@ -86,7 +86,8 @@ def read_source(path: Path) -> Source:
         values[missing] = values[missing] or _derived_uid(values[known])
 
     stand_in = Dataset()
-    stand_in.update(dict.fromkeys(_REQUIRED, ""))
+    for keyword in _REQUIRED:
+        stand_in.add(_element(keyword, ""))
     stand_in.SOPClassUID = SecondaryCaptureImageStorage
     stand_in.Modality = "OT"
     stand_in.StudyInstanceUID, stand_in.SeriesInstanceUID = generate_uid(None), generate_uid(None)
@@ -97,7 +98,7 @@ def read_source(path: Path) -> Source:
 
 
 def _text(header: Dataset, keyword: str) -> str:
-    """Decoded from the stored bytes, because pydicom's own conversion prints any value that it finds invalid."""
+    """Decoded from the stored bytes, because pydicom's conversion prints any value that it finds invalid."""
     element = header.get_item(keyword)
     if element is None or not element.value:
         return ""
@@ -109,7 +110,7 @@ def _text(header: Dataset, keyword: str) -> str:
 
 
 def _repaired(keyword: str, text: str) -> str:
-    """A valid form of the value, or nothing. The patient's ID and UIDs stay, because archives file by them."""
+    """A valid form of the value, or nothing. The patient's ID and UIDs stay: archives file by them."""
     kind = dictionary_VR(keyword)
     if keyword == "PatientAge" and (age := re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", text.upper())):
         text = age[1].zfill(3) + (age[2] or "Y")

@@ -34,9 +34,9 @@ def structured_report(result: Result, source: Source) -> hd.sr.ComprehensiveSR:
     comments = [NOTICE, *(f"Caution: {flag}" for flag in result.flags)]
     contains = hd.sr.RelationshipTypeValues.CONTAINS
     evaluations = hd.sr.ContainerContentItem(vocabulary.EVALUATIONS, relationship_type=contains)
-    evaluations.ContentSequence = [
-        hd.sr.TextContentItem(codes.DCM.Comment, text, contains) for text in comments
-    ]
+    evaluations.ContentSequence = hd.sr.ContentSequence(
+        [hd.sr.TextContentItem(codes.DCM.Comment, text, contains) for text in comments]
+    )
     content[0].ContentSequence.append(evaluations)
     return hd.sr.ComprehensiveSR(
         evidence=[source.stand_in],
