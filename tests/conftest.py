@@ -21,3 +21,29 @@ def samples():
     if not os.environ.get("ECAM_SAMPLES"):
         pytest.skip("ECAM_SAMPLES does not name a folder of real radiographs")
     return Path(os.environ["ECAM_SAMPLES"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """A small data set in class folders. Tests do not change it."""
+    from ecam.data.phantoms import write_phantoms
+
+    root = tmp_path_factory.mktemp("phantoms") / "data"
+    write_phantoms(root, count=70, size=64)
+    return root
+
+
+@pytest.fixture(scope="session")
+def finished_run(phantoms, tmp_path_factory, private_cache):
+    from tests import tiny
+
+    return tiny.trained(phantoms, tmp_path_factory.mktemp("runs") / "run")
+
+
+@pytest.fixture(scope="session")
+def saved_ensemble(tmp_path_factory):
+    from tests import tiny
+
+    folder = tmp_path_factory.mktemp("saved") / "ensemble"
+    tiny.ensemble().save(folder)
+    return folder

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ecam.data.names import match_key
 from ecam.ensemble import storage
 from ecam.ensemble.evidence import Maps, Pair, maps_for
 from ecam.ensemble.manifest import Manifest
@@ -42,7 +43,9 @@ class Ensemble:
         self.runners = [Runner(member, self.device, self.dtype) for member in members]
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], *, device: str = "auto", precision: str = "auto") -> "Ensemble":
+    def load(
+        cls, folder: str | os.PathLike[str], *, device: str = "auto", precision: str = "auto"
+    ) -> "Ensemble":
         return cls(*storage.load(Path(folder)), device=device, precision=precision)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -60,7 +63,9 @@ class Ensemble:
         """Read one file and explain it. A `finding` named here is localised whatever the vote."""
         return self.explain_batch([read_radiograph(Path(image))], finding)[0]
 
-    def explain_batch(self, radiographs: Sequence[Radiograph], finding: str | Sequence[str] = ()) -> list[Result]:
+    def explain_batch(
+        self, radiographs: Sequence[Radiograph], finding: str | Sequence[str] = ()
+    ) -> list[Result]:
         named = self.named(finding)
         squares = {
             size: torch.from_numpy(np.stack([to_square(one.pixels, size) for one in radiographs]))
@@ -74,11 +79,11 @@ class Ensemble:
     def named(self, finding: str | Sequence[str] | None) -> NDArray[np.bool_]:
         """Which of the ensemble's findings these names mean: (findings,)."""
         names = [finding] if isinstance(finding, str) else finding or ()
-        own = [_plain(name) for name in self.findings]
+        own = [match_key(name) for name in self.findings]
         for name in names:
-            if _plain(name) not in own:
+            if match_key(name) not in own:
                 raise EcamError(f"This ensemble has no finding {name!r}; it has: {', '.join(self.findings)}.")
-        return np.isin(own, [_plain(name) for name in names])
+        return np.isin(own, [match_key(name) for name in names])
 
     def classify(self, squares: Mapping[int, Tensor]) -> tuple[list[Look], NDArray[np.float32]]:
         """One pass per member over uint8 (images, size, size), by size. Logits: (images, members, findings)."""
@@ -101,12 +106,10 @@ class Ensemble:
             for index, name in enumerate(self.findings):
                 probability = float(verdict.probability[row, index])
                 location = locations.get((row, index), Location([], [], None, None))
-                found = sorted(zip(location.heights, location.regions, strict=True), key=lambda one: -one[0])
-                regions = tuple(region for _, region in found)
-                edges = pixel_edges(edges_of(regions), width, height).tolist()
+                edges = pixel_edges(edges_of(location.regions), width, height).tolist()
                 boxes = tuple(
                     Box(left, top, right - left, bottom - top, round(probability * peak, 5))
-                    for (left, top, right, bottom), (peak, _) in zip(edges, found, strict=True)
+                    for (left, top, right, bottom), peak in zip(edges, location.heights, strict=True)
                 )
                 findings.append(
                     Finding(
@@ -118,7 +121,7 @@ class Ensemble:
                         agreement=None if location.agreement is None else round(location.agreement, 4),
                         shape=(height, width),
                         coarse_maps=tuple(one.cpu().numpy() for one in maps.get((row, index), ())),
-                        regions=regions,
+                        regions=tuple(location.regions),
                     )
                 )
             results.append(
@@ -145,7 +148,3 @@ class Ensemble:
             found = localise(on_grid([maps[pair] for pair in pairs]), spec.fusion, spec.weights)
             locations.update(zip(pairs, found, strict=True))
         return locations
-
-
-def _plain(name: str) -> str:
-    return " ".join(name.lower().replace("_", " ").split())

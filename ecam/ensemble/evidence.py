@@ -72,7 +72,10 @@ class Evidence:
         return Evidence(self.logits, maps)
 
     def save(self, file: Path) -> None:
-        tensors = {"rows": torch.tensor(list(self.logits)), "logits": torch.tensor(self.logits_of(self.logits))}
+        tensors = {
+            "rows": torch.tensor(list(self.logits)),
+            "logits": torch.tensor(self.logits_of(self.logits)),
+        }
         for method, maps in self.maps.items():
             tensors[f"pairs/{method}"] = torch.tensor(list(maps))
             for index, member in enumerate(zip(*maps.values(), strict=True)):

@@ -9,6 +9,7 @@ from ecam.maps.methods import METHODS
 from ecam.members.spec import MemberSpec, Strict
 
 FORMAT_VERSION = 1
+MEANINGLESS = "Smoke run: the members are barely trained, so these results are meaningless."
 
 
 class Voter(Strict):
@@ -17,6 +18,7 @@ class Voter(Strict):
     calibration: Line = (1.0, 0.0)
     threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
     weight: Annotated[float, Field(gt=0)] = 1.0  # for the `weighted` rule
+    alone: Fusion | None = None  # fitted as the ensemble's is, to score this member by itself
 
 
 class FindingSpec(Strict):
@@ -25,7 +27,6 @@ class FindingSpec(Strict):
     fusion: Fusion
     unfitted_fusion: Fusion  # what the run would have used without validation boxes
     fitted_on: int = 0  # how many validation images with boxes
-    control: tuple[tuple[float, float, float, float], ...] = ()  # fixed boxes: left, top, right, bottom in 0..1
 
     @property
     def weights(self) -> list[float]:

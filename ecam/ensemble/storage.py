@@ -31,7 +31,9 @@ def save(folder: Path, manifest: Manifest, members: Sequence[Member], seen: Coll
 
 
 def serialise(member: Member) -> bytes:
-    return safetensors.torch.save({key: value.cpu().contiguous() for key, value in member.state_dict().items()})
+    return safetensors.torch.save(
+        {key: value.cpu().contiguous() for key, value in member.state_dict().items()}
+    )
 
 
 def load(folder: Path) -> tuple[Manifest, list[Member], frozenset[str]]:

@@ -46,7 +46,7 @@ PAPER = Fusion(rule="max_vote", cut=0.5, regions="one")
 
 @dataclass(frozen=True)
 class Location:
-    regions: list[Region]
+    regions: list[Region]  # the highest first
     heights: list[float]  # the fused map's peak inside each region's box
     peak: tuple[float, float] | None  # x, y in 0..1 of the fused map's peak; None if it is flat
     agreement: float | None
@@ -81,9 +81,12 @@ def localise(maps: Tensor, fusion: Fusion, weights: Sequence[float]) -> list[Loc
     ):
         cells = pixel_edges(edges_of(regions), columns, rows)
         heights = [float(fused[top:bottom, left:right].max()) for left, top, right, bottom in cells]
+        order = np.argsort(heights)[::-1]
         row, column = divmod(int(fused.argmax()), columns)
         peak = ((column + 0.5) / columns, (row + 0.5) / rows) if fused[row, column] > 0 else None
-        found.append(Location(regions, heights, peak, agreement(masks)))
+        found.append(
+            Location([regions[i] for i in order], [heights[i] for i in order], peak, agreement(masks))
+        )
     return found
 
 

@@ -44,7 +44,9 @@ def library_maps(method: str, look: Look, findings: Sequence[int], *, whole: boo
         model = (_Whole if whole else _Head)(look)
         inputs = (look.inputs if whole else look.features).clone(memory_format=torch.contiguous_format)
         # Its default ablation layer is one object, shared by all callers.
-        own: dict[str, Any] = {"ablation_layer": pytorch_grad_cam.AblationLayer()} if "Ablation" in method else {}
+        own: dict[str, Any] = (
+            {"ablation_layer": pytorch_grad_cam.AblationLayer()} if "Ablation" in method else {}
+        )
         # Not as a context manager, which would swallow an IndexError.
         explainer = getattr(pytorch_grad_cam, method)(model, [model.layer], **own)
         explainer.get_target_width_height = lambda _: tuple(look.features.shape[:1:-1])

@@ -9,6 +9,7 @@ from torch import Tensor
 from ecam.errors import EcamError
 from ecam.maps import formulas
 from ecam.maps.library import library_maps
+from ecam.members.member import Member
 from ecam.members.runner import Look
 
 # What the paper's rule is scored on in every run, whichever method the ensemble uses.
@@ -33,6 +34,14 @@ def known_method(name: str) -> str:
     if name not in METHODS:
         raise EcamError(f"Unknown map method {name!r}; choose from {', '.join(list(METHODS)[:-1])}.")
     return name
+
+
+def require_defined(method: str, members: Sequence[Member]) -> None:
+    for member in members:
+        if method == "cam" and not member.has_class_map:
+            raise EcamError(
+                f"Plain CAM is undefined for the whole {member.spec.backbone}; choose cam=gradcam."
+            )
 
 
 def make_maps(method: str, look: Look, findings: Sequence[int]) -> Tensor:

@@ -18,7 +18,9 @@ def preprocessing_of(backbone: str) -> dict[str, Any]:
     """The input `size`, `mean` and `std` that a network's published weights were trained with."""
     _require_known(backbone)
     try:
-        config = _OWN[backbone].pretrained_cfg if backbone in _OWN else vars(timm.get_pretrained_cfg(backbone))
+        config = (
+            _OWN[backbone].pretrained_cfg if backbone in _OWN else vars(timm.get_pretrained_cfg(backbone))
+        )
     except (RuntimeError, TypeError) as error:
         raise EcamError(f"Unknown backbone {backbone!r}: {error}") from error
     return {"size": config["input_size"][-1], "mean": config["mean"], "std": config["std"]}
@@ -71,6 +73,19 @@ def end_at_stride(network: Any, backbone: str, stride: int) -> None:
         raise EcamError(f"{backbone} cannot end at stride {stride}; keep it whole with method.stride=null.")
     last = max(index for index, reduction in enumerate(strides) if reduction == stride)
     network.prune_intermediate_layers([last], prune_norm=True, prune_head=True)
+
+
+def freeze_to_stride(network: Any, stride: int) -> None:
+    """Stop training every layer up to the last stage of that stride, if the network names its stages."""
+    ends = [stage["module"] for stage in getattr(network, "feature_info", []) if stage["reduction"] <= stride]
+    modules = dict(network.named_modules())
+    if ends and ends[-1] in modules:
+        last = list(modules[ends[-1]].modules())[-1]
+        for module in modules.values():
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(False)
+            if module is last:
+                break
 
 
 def _require_known(backbone: str) -> None:

@@ -73,7 +73,9 @@ def _absorb_followers(traced: fx.GraphModule, node: fx.Node, kernel: Convolution
             kernel.follow_with(module)
         elif plain and follower.target is operator.mul and len(others) == 1 and isinstance(others[0], float):
             kernel.rescale(torch.tensor(others[0]), torch.tensor(0.0))
-        elif plain and follower.target is operator.add and len(others) == 1 and isinstance(others[0], fx.Node):
+        elif (
+            plain and follower.target is operator.add and len(others) == 1 and isinstance(others[0], fx.Node)
+        ):
             if not others[0] < node:
                 return
             node.args = (*node.args, others[0])

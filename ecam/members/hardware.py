@@ -18,7 +18,9 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
         device = torch.device(name)
         torch.ones(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise EcamError(f"The device {str(name)!r} is not available here; try auto, cpu or cuda:0.") from error
+        raise EcamError(
+            f"The device {str(name)!r} is not available here; try auto, cpu or cuda:0."
+        ) from error
     return device
 
 

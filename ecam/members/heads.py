@@ -19,6 +19,8 @@ class MapHead(nn.Module):
         self.norm = nn.BatchNorm2d(channels, affine=False)
         self.score = nn.Conv2d(channels, findings, 1)
         nn.init.normal_(self.score.weight, std=0.01)
+        # Starting from "nothing here" makes a member raise only the positions that show the finding.
+        nn.init.constant_(self.score.bias, -3.0)  # type: ignore[arg-type]
 
     def class_map(self, features: Tensor) -> Tensor:
         """(images, channels, h, w) to logits (images, findings, h, w)."""

@@ -126,7 +126,9 @@ class _DenseLayer(nn.Module):
         weight = self.narrow.weight.flatten(1)
         rounded = (weight * slope).to(dtype).float()
         # The bias comes from the rounded values, so that a channel held at its knee adds exactly nothing.
-        self.narrow.bias = self.narrow.bias - rounded @ knee + weight @ torch.where(live, 0, self.offset.relu())
+        self.narrow.bias = (
+            self.narrow.bias - rounded @ knee + weight @ torch.where(live, 0, self.offset.relu())
+        )
         self.narrow.weight = rounded[:, :, None, None]
         self.register_buffer("low", torch.where(live & (slope > 0), knee, -torch.inf).view(1, -1, 1, 1))
         self.register_buffer("high", torch.where(live & (slope < 0), knee, torch.inf).view(1, -1, 1, 1))

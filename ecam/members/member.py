@@ -53,6 +53,11 @@ class Member(nn.Module):
         return self.forward_head(self.forward_features(inputs))
 
     @property
+    def last_layer(self) -> nn.Module:
+        """The one that has an output per finding."""
+        return self.head.score if self.head else self.network.get_classifier()
+
+    @property
     def class_weights(self) -> Tensor | None:
         """(findings, channels), where the head is average pooling and one linear layer."""
         return self.network.get_classifier().weight.detach().flatten(1) if self._linear else None

@@ -1,0 +1,81 @@
+"""What is fitted on validation boxes: the cut and, with enough boxes, the rule and the boxes' adjustment."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import numpy as np
+from torch import Tensor
+
+from ecam.evaluation.metrics import pairwise_iou
+from ecam.evaluation.truth import Case, folds, mean_iou
+from ecam.fusion.fuse import Fusion, Line, adjust, centre_and_size, regions_of
+from ecam.fusion.regions import Region, edges_of
+from ecam.fusion.rules import RULES
+
+Fittable = Literal["cut", "rule", "regions", "adjustment"]
+
+CUTS = [step / 20 for step in range(1, 20)]
+ENOUGH = 20  # boxed images, for anything but the cut
+_MARGIN = 0.005  # of IoU, that a departure from the given fusion must win by
+
+
+def fit_fusion(
+    maps: Tensor, cases: Sequence[Case], start: Fusion, weights: Sequence[float], fit: Collection[Fittable]
+) -> Fusion:
+    """`maps` is (cases, members, rows, columns). Only the parts of `start` named in `fit` may change."""
+    cuts = sorted(CUTS, key=lambda cut: abs(cut - start.cut)) if "cut" in fit else [start.cut]
+
+    def at_best_cut(fusion: Fusion) -> tuple[float, Fusion]:
+        choices = [fusion.model_copy(update={"cut": cut}) for cut in cuts]
+        scored = [(mean_iou(regions_of(maps, choice, weights), cases), choice) for choice in choices]
+        return max(scored, key=lambda one: one[0])
+
+    best = at_best_cut(start)
+    if len(cases) < ENOUGH:
+        return best[1]
+    others = {"rule": list(RULES) if maps.shape[1] > 1 else [], "regions": ["one", "each"]}
+    for part in ("regions", "rule"):
+        if part in fit:
+            values = [value for value in others[part] if value != getattr(start, part)]
+            best = _better(best, [at_best_cut(best[1].model_copy(update={part: value})) for value in values])
+    if "adjustment" in fit:
+        near = [best[1].model_copy(update={"cut": cut}) for cut in cuts if abs(cut - best[1].cut) < 0.16]
+        best = _better(best, [_adjusted(maps, cases, fusion, weights) for fusion in near])
+    return best[1]
+
+
+def _better(held: tuple[float, Fusion], rivals: list[tuple[float, Fusion]]) -> tuple[float, Fusion]:
+    rival = max(rivals, key=lambda one: one[0], default=held)
+    return rival if rival[0] > held[0] + _MARGIN else held
+
+
+def _adjusted(
+    maps: Tensor, cases: Sequence[Case], fusion: Fusion, weights: Sequence[float]
+) -> tuple[float, Fusion]:
+    """The fusion with an adjustment, and its IoU on patients that the adjustment was not fitted on."""
+    found = regions_of(maps, fusion, weights)
+    moved: list[list[Region]] = [[] for _ in cases]
+    for fit, score in folds(cases):
+        lines = _fit_lines([found[place] for place in fit], [cases[place] for place in fit])
+        for place in score:
+            moved[place] = [adjust(region, lines) for region in found[place]]
+    return mean_iou(moved, cases), fusion.model_copy(update={"adjustment": _fit_lines(found, cases)})
+
+
+def _fit_lines(found: Sequence[Sequence[Region]], cases: Sequence[Case]) -> tuple[Line, ...]:
+    """Least squares over pairs of a predicted and a true box that overlap each other best."""
+    pairs = []
+    for regions, case in zip(found, cases, strict=True):
+        if regions:
+            edges = edges_of(regions)
+            overlaps = pairwise_iou(edges, case.boxes)
+            for ours, theirs in enumerate(overlaps.argmax(1)):
+                if overlaps[:, theirs].argmax() == ours and overlaps[ours, theirs] > 0.2:
+                    pairs.append((edges[ours], case.boxes[theirs]))
+    if len(pairs) < ENOUGH // 2:
+        return ((1.0, 0.0),) * 4
+    predicted, true = centre_and_size(np.array(pairs)).transpose(1, 0, 2)
+    spread = predicted - predicted.mean(0)
+    # A falling line would put the box on the wrong side, and a steep one would blow up noise.
+    slopes = ((spread * true).sum(0) / ((spread**2).sum(0) + 1e-9)).clip(0, 1.5)
+    return tuple(zip(slopes.tolist(), (true.mean(0) - slopes * predicted.mean(0)).tolist(), strict=True))

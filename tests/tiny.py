@@ -1,0 +1,97 @@
+"""Tiny members and ensembles, and commands run as a user runs them."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import torch
+
+from ecam.ensemble.ensemble import Ensemble
+from ecam.ensemble.manifest import FindingSpec, Manifest, Voter
+from ecam.fusion.fuse import PAPER
+from ecam.members.backbones import preprocessing_of
+from ecam.members.member import Member
+from ecam.members.spec import MemberSpec
+
+# Overrides that make a run take seconds.
+QUICK = [
+    "members=[test_resnet,test_efficientnet]",
+    "size=64",
+    "pretrained=false",
+    "training.epochs=2",
+    "training.batch_size=8",
+    "scoring.pictures=2",
+    "+trainer.enable_progress_bar=false",
+    "trainer.accelerator=cpu",
+    "trainer.precision=32",
+]
+
+
+def squares(count, size, seed=0):
+    """Smooth random images."""
+    coarse = torch.rand(count, 1, 6, 6, generator=torch.Generator().manual_seed(seed))
+    return (torch.nn.functional.interpolate(coarse, size, mode="bilinear")[:, 0] * 255).byte()
+
+
+def member(backbone="test_resnet", findings=2, size=64, **settings):
+    """Random weights, with batch norms that have seen images and are not the identity."""
+    torch.manual_seed(0)
+    spec = MemberSpec(
+        name=backbone, backbone=backbone, **preprocessing_of(backbone) | {"size": size}, **settings
+    )
+    made = Member(spec, findings)
+    with torch.no_grad():
+        for norm in made.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.momentum = 1.0
+                if norm.affine:
+                    norm.weight.uniform_(0.3, 0.8)
+                    norm.bias.uniform_(0.0, 0.5)
+        made(made.prepare(squares(4, size, seed=99)))
+    return made.eval()
+
+
+def ensemble(threshold=0.0, findings=("lesion", "pleural effusion"), **options):
+    """Three members that vote for everything, unless the threshold is raised."""
+    members = [
+        member("test_resnet", len(findings), stride=8, pooling="top", mirror=True),
+        member("test_efficientnet", len(findings), size=96),
+        member("test_byobnet", len(findings), stride=16, pooling="pcam"),
+    ]
+    voters, fusion = (
+        (Voter(threshold=threshold),) * 3,
+        PAPER.model_copy(update={"rule": "mean", "regions": "each"}),
+    )
+    specs = tuple(
+        FindingSpec(name=name, voters=voters, fusion=fusion, unfitted_fusion=fusion) for name in findings
+    )
+    manifest = Manifest(findings=specs, members=tuple(one.spec for one in members), cam="cam")
+    return Ensemble(manifest, members, **{"device": "cpu", "precision": "float32"} | options)
+
+
+def trained(root, out, *overrides):
+    from ecam.training.overrides import composed
+    from ecam.training.run import train
+    from ecam.training.settings import Settings
+
+    return train(Settings.of(composed([f"data.root={root}", f"output_dir={out}", *QUICK, *overrides])))
+
+
+def python(*arguments, cwd=None, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True)
+
+
+def kill_when(condition, *arguments):
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while not condition():
+            assert process.poll() is None, "the command ended before it could be killed"
+            time.sleep(0.005)
+        process.kill()
+
+
+def lines_of(folder):
+    return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
