@@ -29,11 +29,11 @@ def write_exports(folder: Path, lines: Callable[[], Iterable[Line]]) -> None:
         dict.fromkeys(finding["name"] for line in lines() for finding in line.get("findings", ()))
     )
     # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
-    _write_csv(folder / "predictions.csv", _COLUMNS, _flat_rows(lines()), "utf-8-sig")
+    write_csv(folder / "predictions.csv", _COLUMNS, _flat_rows(lines()), "utf-8-sig")
     _write_coco(folder / "coco.json", lines, findings)
     if "pneumonia" in findings:
         columns = ["patientId", "PredictionString"]
-        _write_csv(folder / "rsna_submission.csv", columns, _submission_rows(lines()), "utf-8")
+        write_csv(folder / "rsna_submission.csv", columns, _submission_rows(lines()))
 
 
 def as_text(value: str) -> str:
@@ -41,7 +41,7 @@ def as_text(value: str) -> str:
     return f"'{value}" if re.search(NOT_TEXT, value, re.IGNORECASE) else value
 
 
-def _write_csv(path: Path, columns: list[str], rows: Iterable[Line], encoding: str) -> None:
+def write_csv(path: Path, columns: list[str], rows: Iterable[Line], encoding: str = "utf-8") -> None:
     with (
         atomic.whole(path) as draft,
         draft.open("w", newline="", encoding=encoding, errors="backslashreplace") as file,

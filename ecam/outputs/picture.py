@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ecam.ensemble.result import Finding, Result
-from ecam.outputs.report import drawing
-from ecam.outputs.report.drawing import Colour, Pixels
-from ecam.outputs.report.lettering import write
+from ecam.outputs import drawing
+from ecam.outputs.drawing import Colour, Pixels
+from ecam.outputs.lettering import write
 
 NOTICE = "Research use only. Not for diagnosis."
 

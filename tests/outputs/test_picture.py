@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ecam.outputs.drawing import BOX, TRUE_BOX
 from ecam.outputs.picture import Truth, draw_picture, picture_png, verdict
-from ecam.outputs.report.drawing import BOX, TRUE_BOX
 from tests.outputs.made_results import absent, located, result_of
 
 GREY = (128, 128, 128)

@@ -10,12 +10,12 @@ from pydicom.uid import ExplicitVRLittleEndian
 
 from ecam import __version__
 from ecam.ensemble.result import Finding, Result
+from ecam.outputs import drawing
 from ecam.outputs.dicom.source import Source
 from ecam.outputs.dicom.vocabulary import ALGORITHM, SOFTWARE, new_series
+from ecam.outputs.drawing import Pixels
+from ecam.outputs.lettering import write
 from ecam.outputs.picture import NOTICE, verdict
-from ecam.outputs.report import drawing
-from ecam.outputs.report.drawing import Pixels
-from ecam.outputs.report.lettering import write
 
 _SIDES = (768, 2048)  # the longer side is kept within these, for legible text and a modest file
 _MAKER = f"{SOFTWARE} {__version__} ({ALGORITHM})"

@@ -10,7 +10,7 @@ from PIL import Image
 
 from ecam import atomic
 from ecam.ensemble.result import Finding, Result
-from ecam.outputs.report import drawing
+from ecam.outputs import drawing
 
 FOLDER = "report"
 TILE = 96  # the side at which maps are stored; the browser stretches them over the radiograph

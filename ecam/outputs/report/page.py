@@ -8,8 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ecam import __version__, atomic
+from ecam.outputs import drawing
 from ecam.outputs.exports import NOT_TEXT
-from ecam.outputs.report import drawing, layers
+from ecam.outputs.report import layers
 from ecam.outputs.report.curves import Labelled
 from ecam.outputs.tables import Table
 

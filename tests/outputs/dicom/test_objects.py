@@ -11,7 +11,7 @@ from ecam import __version__
 from ecam.errors import EcamError
 from ecam.outputs.dicom.objects import write_dicom
 from ecam.outputs.dicom.vocabulary import finding_code
-from ecam.outputs.report.drawing import BOX
+from ecam.outputs.drawing import BOX
 from tests.outputs.dicom.made_sources import SHAPE, write_source
 from tests.outputs.made_results import absent, located, result_of
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from ecam.outputs.report.drawing import BOX, COLOURS, MASK, TRUE_BOX
+from ecam.outputs.drawing import BOX, COLOURS, MASK, TRUE_BOX
 from ecam.outputs.report.layers import write_layers
 from ecam.outputs.report.page import write_report
 from ecam.outputs.tables import Table

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ecam.outputs.report.drawing import Colour, Pixels
+from ecam.outputs.drawing import Colour, Pixels
 
 # matplotlib ships DejaVu Sans on every platform. Finding the file does not import the package, which is slow.
 _FONTS = Path(find_spec("matplotlib").origin).parent / "mpl-data/fonts/ttf"  # type: ignore[union-attr, arg-type]

@@ -1,0 +1,5 @@
+import sys
+
+from ecam.cli import main
+
+sys.exit(main())

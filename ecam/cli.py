@@ -1,0 +1,215 @@
+"""The `ecam` command. Each subcommand imports what it needs, so that --help answers at once."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ecam import __version__
+from ecam.errors import EcamError, checked
+
+if TYPE_CHECKING:
+    from ecam.data.settings import DataSettings
+
+_COLUMNS = ("image", "names", "patient", "split", "view")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    return reported(lambda: options.run(options))
+
+
+def reported(command: Callable[[], object]) -> int:
+    """Run a command and return its exit status. What the user can put right is one message, not a traceback."""
+    try:
+        status = command()
+    except (EcamError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 130
+    return status if isinstance(status, int) else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ecam",
+        description="Find disease on chest radiographs. Research software, not a medical device.",
+        epilog="To train: python -m ecam.train +experiment=custom data.root=DIR",
+    )
+    parser.add_argument("--version", action="version", version=f"ecam {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Callable[[argparse.Namespace], object]) -> argparse.ArgumentParser:
+        added = commands.add_parser(run.__name__.lstrip("_"), help=run.__doc__, description=run.__doc__)
+        added.set_defaults(run=run)
+        return added
+
+    add = _with_ensemble(command(_predict)).add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="a file, or a folder to search")
+    add(
+        "--finding",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="localise it whatever the vote; repeatable",
+    )
+    add("--dicom", action="store_true", help="write DICOM objects, which carry the source's patient identity")
+    add("--batch-size", type=_positive, metavar="N", help="images that each thread takes at once")
+
+    add = _with_data(_with_ensemble(command(_evaluate))).add_argument
+    add(
+        "--split",
+        metavar="NAME",
+        help="train, val, test or all; also scores images that the ensemble has seen",
+    )
+    add("--sanity", action="store_true", help="also score with randomised weights (Adebayo et al. 2018)")
+
+    _with_data(command(_inspect))
+
+    add = command(_combine).add_argument
+    add("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder, or a sweep's")
+    add("--out", type=Path, required=True, metavar="DIR", help="the new run's folder")
+    add("--best", type=_positive, metavar="K", help="keep the K members with the best validation score")
+    add("--by", choices=["auroc", "iou"], default="auroc", help="that score (default: auroc)")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="OVERRIDE",
+        help="such as cam=layercam or fusion=weighted",
+    )
+    add("--data", type=Path, metavar="DIR", help="the data folder, if it has moved")
+
+    command(_summarise).add_argument("sweep", type=Path, metavar="SWEEP_DIR")
+
+    add = command(_download).add_argument
+    add("name", metavar="NAME", help="nih, rsna or covid")
+    add("--to", type=Path, metavar="DIR", help="default: data/NAME, where training looks")
+
+    add = command(_phantoms).add_argument
+    add("folder", type=Path, metavar="DIR")
+    add("--count", type=_positive, default=600)
+    add("--size", type=_positive, default=128, metavar="PIXELS")
+    return parser
+
+
+def _with_ensemble(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    add = parser.add_argument
+    add("ensemble", type=Path, metavar="ENSEMBLE", help="a run's ensemble folder")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    add("--no-pictures", dest="pictures", action="store_false")
+    add("--overwrite", action="store_true", help="delete the results that are in DIR first")
+    add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--precision", choices=["auto", "float32", "bfloat16", "float16"], default="auto")
+    return parser
+
+
+def _with_data(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser.add_argument("data", type=Path, metavar="DATA_DIR")
+    parser.add_argument(
+        "--layout", choices=["auto", "nih", "rsna", "covid", "folders", "table"], default="auto"
+    )
+    add = parser.add_argument_group("your own table").add_argument
+    add("--table", type=Path, metavar="CSV", help="default: the only table in DATA_DIR")
+    add(
+        "--blank",
+        choices=["negative", "unknown"],
+        help="what a blank means in a column of only 1s and blanks",
+    )
+    add("--finding-column", action="append", metavar="NAME", help="a finding's own column; repeatable")
+    for column in _COLUMNS:
+        add(f"--{column}-column", metavar="NAME")
+    add("--box-columns", nargs=4, metavar=("X", "Y", "WIDTH", "HEIGHT"))
+    add("--corner-columns", nargs=4, metavar=("LEFT", "TOP", "RIGHT", "BOTTOM"))
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _data_settings(options: argparse.Namespace) -> "DataSettings":
+    from ecam.data.settings import DataSettings
+
+    columns = {name: getattr(options, f"{name}_column") for name in _COLUMNS}
+    columns |= {
+        "findings": options.finding_column,
+        "box": options.box_columns,
+        "corners": options.corner_columns,
+    }
+    values = {"root": options.data, "layout": options.layout, "table": options.table, "blank": options.blank}
+    return checked(DataSettings, values | {"columns": {key: name for key, name in columns.items() if name}})
+
+
+def _running(options: argparse.Namespace) -> dict:
+    from ecam.members.hardware import keep_freed_memory
+
+    keep_freed_memory()
+    return {name: getattr(options, name) for name in ("pictures", "overwrite", "device", "precision")}
+
+
+def _predict(options: argparse.Namespace) -> int:
+    """Give a diagnosis, maps, a mask and boxes for each radiograph."""
+    from ecam.commands.predict import predict
+
+    own = {"findings": options.finding, "dicom": options.dicom, "batch_size": options.batch_size}
+    return predict(options.ensemble, options.inputs, options.out, **own, **_running(options))
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    """Score an ensemble on labelled data."""
+    from ecam.commands.evaluate import evaluate
+
+    data = _data_settings(options)
+    evaluate(
+        options.ensemble, data, options.out, split=options.split, sanity=options.sanity, **_running(options)
+    )
+
+
+def _inspect(options: argparse.Namespace) -> int:
+    """Report what a data folder holds, and what is wrong with it."""
+    from ecam.data.inspection import inspect_data
+
+    print(inspect_data(_data_settings(options)).text())
+    return 0
+
+
+def _combine(options: argparse.Namespace) -> None:
+    """Build one ensemble from finished runs, with no training."""
+    from ecam.study.combining import combine
+
+    combine(
+        options.runs,
+        options.out,
+        best=options.best,
+        by=options.by,
+        overrides=options.set,
+        data_root=options.data,
+    )
+
+
+def _summarise(options: argparse.Namespace) -> int:
+    """Rebuild a sweep's tables and plots from its runs."""
+    from ecam.study.summary import summarise
+
+    return summarise(options.sweep)
+
+
+def _download(options: argparse.Namespace) -> None:
+    """Fetch a public data set from Kaggle."""
+    from ecam.data.download import download
+
+    print(f"The data is in {download(options.name, options.to)}")
+
+
+def _phantoms(options: argparse.Namespace) -> None:
+    """Generate synthetic chests with lesions in known places."""
+    from ecam.data.phantoms import write_phantoms
+
+    write_phantoms(options.folder, options.count, options.size)
+    print(f"The phantoms are in {options.folder}")

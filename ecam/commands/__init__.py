@@ -1,0 +1,1 @@
+"""What each `ecam` command does."""

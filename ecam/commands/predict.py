@@ -1,0 +1,164 @@
+"""`ecam predict`: explain files, going on from wherever an earlier call stopped."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ecam.ensemble.ensemble import Ensemble
+from ecam.ensemble.manifest import MEANINGLESS
+from ecam.ensemble.storage import fingerprint
+from ecam.ensemble.streams import batch_size_for, in_streams
+from ecam.errors import EcamError, ImageError
+from ecam.images.finding_files import find_images
+from ecam.images.reading import Radiograph, read_radiograph
+from ecam.outputs.cases import Line, case_id, write_case
+from ecam.outputs.exports import write_exports
+from ecam.outputs.folder import SUBFOLDERS, Journal, claim, locked
+from ecam.outputs.report.page import write_report
+from ecam.outputs.terminal import progress
+
+_ERRORS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One job. Calling `run` again with the same folder does only the inputs that have no line yet."""
+
+    ensemble: Ensemble
+    identity: str  # the ensemble's fingerprint
+    out: Path
+    findings: Sequence[str] = ()
+    pictures: bool = True
+    dicom: bool = False
+
+    def run(
+        self, files: Sequence[Path], *, overwrite: bool = False, batch_size: int | None = None
+    ) -> Journal:
+        job = {
+            "command": "predict",
+            "ensemble": self.identity,
+            "--finding": [
+                name
+                for name, on in zip(self.ensemble.findings, self.ensemble.named(self.findings), strict=True)
+                if on
+            ],
+            "--no-pictures": not self.pictures,
+            "--dicom": self.dicom,
+            "--precision": str(self.ensemble.dtype).removeprefix("torch."),
+        }
+        with locked(self.out):
+            claim(self.out, job, overwrite=overwrite)
+            journal = Journal(self.out)
+            waiting = self._resume(journal, files)
+            with progress() as bar:
+                task = bar.add_task("Explaining", total=len(files), completed=len(files) - len(waiting))
+                for lines in in_streams(
+                    self._explain, waiting, batch_size or batch_size_for(self.ensemble.device)
+                ):
+                    journal.append(lines)
+                    bar.advance(task, len(lines))
+            write_exports(self.out, journal.lines)
+            if self.pictures:
+                write_report(
+                    self.out, journal.lines(), notes=[MEANINGLESS] * self.ensemble.manifest.meaningless
+                )
+            journal.finish()
+        return journal
+
+    def _resume(self, journal: Journal, files: Sequence[Path]) -> list[Path]:
+        """The files still to do. One that failed is tried again, since its cause may have been put right."""
+        waiting = {case_id(file): file for file in files}
+        for line in journal.lines():
+            if (
+                "error" not in line
+                and (file := waiting.pop(line["id"], None))
+                and _stamp(file) != line["file_stamp"]
+            ):
+                raise EcamError(
+                    f"{file} has changed since its result in {self.out} was made. "
+                    "Choose another --out, or replace the results with --overwrite."
+                )
+        journal.start(line for line in journal.lines() if line["id"] not in waiting)
+        return list(waiting.values())
+
+    def _explain(self, files: Sequence[Path]) -> list[Line]:
+        lines: dict[Path, Line] = {}
+        radiographs: dict[Path, Radiograph] = {}
+        stamps = {file: _stamp(file) for file in files}
+        for file in files:
+            try:
+                radiographs[file] = read_radiograph(file)
+            except ImageError as error:
+                lines[file] = {"image": str(file), "id": case_id(file), "error": str(error)}
+        results = (
+            self.ensemble.explain_batch(list(radiographs.values()), self.findings) if radiographs else []
+        )
+        for (file, radiograph), result in zip(radiographs.items(), results, strict=True):
+            line = lines[file] = write_case(self.out, result, case_id(file), pictures=self.pictures)
+            line["file_stamp"] = stamps[file]
+            if self.ensemble.manifest.meaningless:
+                line["notes"] = [MEANINGLESS]
+            if self.dicom and not radiograph.is_dicom:
+                line.setdefault("notes", []).append("No DICOM objects: the input is not a DICOM file.")
+            elif self.dicom:
+                from ecam.outputs.dicom.objects import write_dicom  # slow to import
+
+                try:
+                    written = write_dicom(result, file, self.out, line["id"])
+                    line["dicom"] = [path.relative_to(self.out).as_posix() for path in written]
+                except EcamError as error:
+                    line["dicom_error"] = str(error)
+        return [lines[file] for file in files]
+
+
+def predict(
+    ensemble: Path,
+    inputs: Sequence[Path],
+    out: Path,
+    *,
+    findings: Sequence[str] = (),
+    pictures: bool = True,
+    dicom: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    batch_size: int | None = None,
+) -> int:
+    """Returns the exit status."""
+    own = [out.resolve() / name for name in SUBFOLDERS]
+    found = find_images(inputs)
+    files = [file for file in found if not any(map(file.resolve().is_relative_to, own))]
+    if not files:
+        where = f"outside the results folder {out}" if found else f"in {', '.join(map(str, inputs))}"
+        raise EcamError(f"There is no image {where}.")
+    loaded = Ensemble.load(ensemble, device=device, precision=precision)
+    job = Prediction(loaded, fingerprint(ensemble), out, findings, pictures, dicom)
+    return _summarise(job, job.run(files, overwrite=overwrite, batch_size=batch_size))
+
+
+def _summarise(job: Prediction, journal: Journal) -> int:
+    counts: Counter[str] = Counter()
+    present: Counter[str] = Counter()
+    for line in journal.lines():
+        counts.update(explained="error" not in line, flagged=bool(line.get("flags")))
+        present.update(finding["name"] for finding in line.get("findings", ()) if finding["present"])
+        if error := line.get("error") or line.get("dicom_error"):
+            counts["failed"] += 1
+            if counts["failed"] <= _ERRORS_SHOWN:
+                print(f"{line['image']}: {error}", file=sys.stderr)
+    print(f"{counts['explained']:d} explained, {counts['failed']} failed, {counts['flagged']:d} flagged.")
+    print(", ".join(f"{name}: {present[name]} present" for name in job.ensemble.findings))
+    if job.ensemble.manifest.meaningless:
+        print(MEANINGLESS)
+    print(f"Results: {journal.final}" + (f"\nReview them: {job.out / 'report.html'}" if job.pictures else ""))
+    return 1 if counts["failed"] else 0
+
+
+def _stamp(file: Path) -> str | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None  # reading it will name the cause
+    return f"{status.st_size}-{status.st_mtime_ns}"

@@ -1,0 +1,106 @@
+"""A results folder: whose it is, and its lines, which survive a kill."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ecam import atomic
+from ecam.errors import EcamError
+from ecam.outputs.cases import Line
+
+JOB, PREDICTIONS, PARTIAL = "job.json", "predictions.jsonl", "predictions.partial"
+JOB_VERSION = 1
+SUBFOLDERS = ("masks", "pictures", "report", "dicom")
+_FILES = (
+    PREDICTIONS,
+    PARTIAL,
+    "metrics.json",
+    "report.html",
+    "predictions.csv",
+    "coco.json",
+    "rsna_submission.csv",
+)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system drops the lock when its process dies, so a kill leaves nothing to clear."""
+    if folder.is_file():
+        raise EcamError(f"{folder} is a file; name a folder for the results.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise EcamError(f"Another ecam process is writing to {folder}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def claim(folder: Path, job: dict[str, Any], *, overwrite: bool) -> None:
+    """Make sure that whatever is in the folder belongs to this very job."""
+    job = {"format_version": JOB_VERSION, **job}
+    taken = [folder / name for name in (*_FILES, *SUBFOLDERS) if (folder / name).exists()]
+    if (folder / JOB).exists():
+        try:
+            earlier = dict(json.loads((folder / JOB).read_bytes()))
+            earlier["format_version"], earlier["command"]
+        except (ValueError, TypeError, KeyError):
+            raise EcamError(f"{folder / JOB} is not ecam's, or is damaged. Choose another --out.") from None
+        changed = [key for key in job if earlier.get(key) != job[key]]
+        if changed and taken and not overwrite:
+            raise EcamError(
+                f"{folder} holds results made with another {' and '.join(changed)} setting. "
+                "Choose another --out, or replace them with --overwrite."
+            )
+    elif taken:
+        raise EcamError(
+            f"{taken[0]} is in the way, and no predict or evaluate wrote it. Choose another --out."
+        )
+    for path in taken if overwrite else ():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    atomic.write_json(folder / JOB, job)
+
+
+class Journal:
+    """Lines gather in `predictions.partial`, and take the name `predictions.jsonl` once all are there."""
+
+    def __init__(self, folder: Path) -> None:
+        self.partial, self.final = folder / PARTIAL, folder / PREDICTIONS
+
+    def lines(self) -> Iterator[Line]:
+        source = self.partial if self.partial.exists() else self.final
+        if not source.exists():
+            return
+        with source.open("rb") as file:
+            for number, text in enumerate(file, 1):
+                if source is self.partial and not text.endswith(b"\n"):
+                    return  # cut short by a kill or a full disk
+                try:
+                    line = json.loads(text)
+                    line["id"], line["image"]
+                except (ValueError, TypeError, KeyError):
+                    raise EcamError(f"Line {number} of {source} is damaged. Remove it to go on.") from None
+                yield line
+
+    def start(self, kept: Iterable[Line]) -> None:
+        with atomic.whole(self.partial) as draft, draft.open("w", encoding="ascii") as file:
+            file.writelines(map(_text, kept))
+
+    def append(self, lines: Iterable[Line]) -> None:
+        with self.partial.open("a", encoding="ascii") as file:
+            file.writelines(map(_text, lines))
+
+    def finish(self) -> None:
+        self.partial.replace(self.final)
+
+
+def _text(line: Line) -> str:
+    return json.dumps(line, allow_nan=False) + "\n"

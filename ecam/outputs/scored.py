@@ -1,0 +1,80 @@
+"""The files of a scored split: lines, masks and pictures beside the truth, and the page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ecam.data.catalog import Catalog
+from ecam.ensemble.ensemble import Ensemble
+from ecam.ensemble.evidence import Evidence
+from ecam.ensemble.result import Result
+from ecam.ensemble.streams import in_streams
+from ecam.ensemble.voting import vote
+from ecam.evaluation.metrics import union_iou
+from ecam.evaluation.observing import labels_of
+from ecam.evaluation.scoring import Scores
+from ecam.evaluation.truth import boxed_cases
+from ecam.images.reading import read_radiograph
+from ecam.outputs.cases import Line, case_id, write_case
+from ecam.outputs.exports import write_exports
+from ecam.outputs.folder import Journal
+from ecam.outputs.picture import Truth
+from ecam.outputs.report.page import write_report
+from ecam.outputs.score_tables import score_tables
+from ecam.outputs.terminal import progress
+
+
+class ScoredCases:
+    """Results for rows that were observed already. A true finding is localised whatever the vote."""
+
+    def __init__(self, ensemble: Ensemble, evidence: Evidence, catalog: Catalog, rows: Sequence[int]) -> None:
+        self.ensemble, self.evidence, self.catalog, self.rows = ensemble, evidence, catalog, rows
+        self._boxed = {
+            (case.row, name): case for name in ensemble.findings for case in boxed_cases(catalog, name, rows)
+        }
+
+    def has_boxes(self, row: int, finding: str) -> bool:
+        return (row, finding) in self._boxed
+
+    def case(self, row: int) -> tuple[Result, dict[str, Truth]]:
+        ensemble, observed = self.ensemble, self.evidence.maps[self.ensemble.manifest.cam]
+        verdict = vote(self.evidence.logits_of([row]), ensemble.manifest.findings)
+        labels = labels_of(self.catalog, [row], ensemble.findings)[0]
+        maps = {
+            (0, int(index)): observed[row, index]
+            for index in np.flatnonzero(verdict.present[0] | (labels == 1))
+        }
+        (result,) = ensemble.conclude([read_radiograph(self.catalog.path(row))], verdict, maps)
+        truth = {}
+        for finding, label in zip(result.findings, labels, strict=True):
+            truth[finding.name] = Truth(None if np.isnan(label) else bool(label))
+            if case := self._boxed.get((row, finding.name)):
+                edges = case.boxes * ([case.width, case.height] * 2)
+                boxes = np.hstack([edges[:, :2], edges[:, 2:] - edges[:, :2]]).round(2)
+                iou = round(union_iou(case.snapped(finding.regions), case.boxes), 5)
+                truth[finding.name] = Truth(True, tuple(map(tuple, boxes.tolist())), iou)
+        return result, truth
+
+    def write(self, folder: Path, scores: Scores, most_pictures: int | None = None) -> None:
+        """Where pictures are limited, images with boxes get theirs first."""
+        boxed = {row for row, _ in self._boxed}
+        pictured = set(sorted(self.rows, key=lambda row: row not in boxed)[:most_pictures])
+
+        def write_one(row: int) -> Line:
+            result, truth = self.case(row)
+            line = write_case(
+                folder, result, case_id(self.catalog.path(row)), pictures=row in pictured, truth=truth
+            )
+            return line | {"view": line["view"] or self.catalog.images["view"].iat[row] or None}
+
+        journal = Journal(folder)
+        journal.start([])
+        with progress() as bar:
+            task = bar.add_task("Writing results", total=len(self.rows))
+            for lines in in_streams(lambda rows: [write_one(row) for row in rows], self.rows, 8):
+                journal.append(lines)
+                bar.advance(task, len(lines))
+        write_exports(folder, journal.lines)
+        write_report(folder, journal.lines(), tables=score_tables(scores), notes=scores["notes"])
+        journal.finish()
