@@ -1,0 +1,1 @@
+backbone: densenet121

@@ -1,0 +1,1 @@
+backbone: efficientnet_b1

@@ -1,0 +1,1 @@
+backbone: inception_resnet_v2

@@ -1,0 +1,1 @@
+backbone: inception_v3

@@ -1,0 +1,1 @@
+backbone: legacy_xception

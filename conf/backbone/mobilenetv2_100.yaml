@@ -1,0 +1,1 @@
+backbone: mobilenetv2_100

@@ -1,0 +1,21 @@
+layout: auto  # recognised from the files in `root`
+root: data
+download: null  # what `ecam download` calls this data set
+findings: null  # null: all that the data has
+negatives: all  # healthy: train without images that have other findings, as the paper does
+split_by: patient
+val_fraction: 0.1
+test_fraction: 0.15
+split_seed: 0
+limit: null  # the most images in each split
+table: null  # the CSV of data=table; null: the only one in `root`
+blank: null  # in a finding's column of only 1s and blanks: negative or unknown
+columns:  # of that table; null: recognised by its usual names
+  image: null
+  findings: null  # a list of columns, one for each finding
+  names: null  # or one column that lists the findings
+  patient: null
+  split: null
+  view: null
+  box: null  # [x, y, width, height]
+  corners: null  # or [left, top, right, bottom]

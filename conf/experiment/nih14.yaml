@@ -1,0 +1,7 @@
+# @package _global_
+name: nih14
+members: [densenet169, densenet121, inception_resnet_v2]
+data:
+  root: data/nih
+  download: nih
+  findings: null

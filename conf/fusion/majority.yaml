@@ -1,0 +1,3 @@
+defaults: [default, _self_]
+rule: majority
+fit: [cut, regions, adjustment]

@@ -1,0 +1,3 @@
+defaults: [default, _self_]
+rule: mean
+fit: [cut, regions, adjustment]

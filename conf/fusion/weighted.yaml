@@ -1,0 +1,3 @@
+defaults: [default, _self_]
+rule: weighted
+fit: [cut, regions, adjustment]

@@ -1,0 +1,81 @@
+"""Train one member, or take up what an earlier process left of it."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint, TQDMProgressBar
+from pytorch_lightning.loggers import TensorBoardLogger
+
+from ecam import atomic
+from ecam.ensemble.storage import serialise
+from ecam.members.backbones import freeze_to_stride
+from ecam.members.member import Member
+from ecam.training.batches import Labelled, MemberData
+from ecam.training.module import SCORE, MemberModule
+from ecam.training.settings import Plan
+from ecam.training.trainers import make_trainer
+
+_RECORD, _WEIGHTS, _CHECKPOINTS = "training.json", "best.safetensors", "checkpoints"
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / _RECORD).exists()
+
+
+def starting_member(plan: Plan, findings: int, seed: int) -> Member:
+    torch.manual_seed(seed)
+    return Member(plan.spec, findings, plan.start)
+
+
+def finished_member(plan: Plan, findings: int, folder: Path) -> tuple[Member, dict[str, Any]]:
+    member = Member(plan.spec, findings)
+    member.load_state_dict(safetensors.torch.load((folder / _WEIGHTS).read_bytes()))
+    return member, json.loads((folder / _RECORD).read_bytes())
+
+
+def fit_member(
+    plan: Plan, train: Labelled, val: Labelled, folder: Path, options: dict[str, Any], seed: int
+) -> None:
+    """Leave the best epoch's weights in `folder`."""
+    last = folder / _CHECKPOINTS / "last.ckpt"
+    member = starting_member(plan, train.labels.shape[1], seed)
+    if plan.start and plan.training.freeze_to_stride:
+        freeze_to_stride(member.network, plan.training.freeze_to_stride)
+    module = MemberModule(member, plan.training, train.labels, seed)
+    common: dict[str, Any] = {"dirpath": last.parent, "enable_version_counter": False}
+    best = ModelCheckpoint(filename="best", monitor=SCORE, mode="max", save_weights_only=True, **common)
+    trainer = make_trainer(
+        options,
+        max_epochs=plan.training.epochs,
+        use_distributed_sampler=False,
+        logger=TensorBoardLogger(folder, name="", version="", default_hp_metric=False),
+        callbacks=[
+            EarlyStopping(SCORE, mode="max", patience=plan.training.patience),
+            LearningRateMonitor(),
+            *[TQDMProgressBar(refresh_rate=5)] * options.get("enable_progress_bar", True),
+            best,
+            ModelCheckpoint(filename="last", **common),
+        ],
+    )
+    data = MemberData(train, val, plan.spec.size, plan.training, seed)
+    trainer.fit(module, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True)
+    if trainer.is_global_zero:
+        checkpoint = torch.load(last.with_name("best.ckpt"), map_location="cpu", weights_only=True)
+        module.load_state_dict(checkpoint["state_dict"])
+        atomic.write_bytes(folder / _WEIGHTS, serialise(member))
+        record = {
+            "backbone": plan.spec.backbone,
+            "size": plan.spec.size,
+            "parameters": sum(parameter.numel() for parameter in member.parameters()),
+            "pretrained": bool(plan.start),
+            "epochs": trainer.current_epoch,
+            "best_epoch": checkpoint["epoch"] + 1,
+            "seconds": round(module.seconds, 1),
+        }
+        atomic.write_json(folder / _RECORD, record)
+        shutil.rmtree(last.parent)
+    trainer.strategy.barrier()

@@ -1,0 +1,119 @@
+"""Fine-tuning one member from image labels."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torchmetrics.functional.classification import binary_auroc
+
+from ecam.errors import EcamError
+from ecam.members.member import Member
+from ecam.training.settings import Training
+
+SCORE = "val/auroc"
+_WARM_UP = 0.15  # share of the steps
+_MOST_WEIGHT = 30.0
+
+Batch = tuple[Tensor, Tensor, Tensor]  # places, uint8 squares, labels
+
+
+class MemberModule(pl.LightningModule):
+    """Binary cross-entropy per finding. Positives are weighted up to balance the classes; unknowns are left out."""
+
+    positive_weight: Tensor
+
+    def __init__(self, member: Member, settings: Training, labels: NDArray[np.float32], seed: int) -> None:
+        super().__init__()
+        self.member, self.settings, self.seed = member.to(memory_format=torch.channels_last), settings, seed  # type: ignore[call-overload]
+        ratio = (labels == 0).sum(0) / np.maximum((labels == 1).sum(0), 1)
+        weight = torch.tensor(ratio, dtype=torch.float32).clamp(1 / _MOST_WEIGHT, _MOST_WEIGHT)
+        self.register_buffer("positive_weight", weight, persistent=False)
+        self.seconds = 0.0  # spent in whole epochs, across resumes
+        self._validated: list[Tensor] = []
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        known = ~labels.isnan()
+        each = torch.nn.functional.binary_cross_entropy_with_logits(
+            logits, labels.nan_to_num(), pos_weight=self.positive_weight, reduction="none"
+        )
+        return (each * known).sum() / known.sum().clamp(min=1)
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(hash((self.seed, self.current_epoch, self.global_rank)) % 2**63)
+        self._started = time.perf_counter()
+
+    def training_step(self, batch: Batch, index: int) -> Tensor:
+        _, squares, labels = batch
+        loss = self.loss(self.member(self.member.prepare(squares)), labels)
+        self._require_finite(loss)
+        self.log("train/loss", loss, prog_bar=True)
+        return loss
+
+    def validation_step(self, batch: Batch, index: int) -> None:
+        places, squares, labels = batch
+        self._validated.append(
+            torch.cat([places[:, None], self.member(self.member.prepare(squares)), labels], 1)
+        )
+
+    def on_validation_epoch_end(self) -> None:
+        table = torch.cat(self._validated)
+        self._validated.clear()
+        table = self.trainer.strategy.all_gather(table).reshape(-1, table.shape[1])
+        _, once = np.unique(table[:, 0].cpu().numpy(), return_index=True)  # DDP pads with repeats
+        logits, labels = table[once, 1:].chunk(2, 1)
+        loss = self.loss(logits, labels)
+        self._require_finite(loss)
+        aurocs = [
+            binary_auroc(scores[truth >= 0].double().sigmoid(), truth[truth >= 0].long()).float()
+            for scores, truth in zip(logits.T, labels.T, strict=True)
+            if (truth == 0).any() and (truth == 1).any()
+        ]
+        self.log("val/loss", loss, sync_dist=True)
+        # With no finding that has both classes, the loss picks the best epoch.
+        self.log(SCORE, torch.stack(aurocs).mean() if aurocs else -loss, prog_bar=True, sync_dist=True)
+        self.seconds += time.perf_counter() - self._started
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["seconds"] = self.seconds
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.seconds = checkpoint["seconds"]
+
+    def configure_optimizers(self) -> Any:
+        head = list(self.member.last_layer.parameters())
+        body = [p for p in self.member.parameters() if p.requires_grad and not any(p is one for one in head)]
+        optimiser = torch.optim.AdamW(
+            [{"params": body}, {"params": head, "lr": self.settings.head_learning_rate}],
+            lr=self.settings.learning_rate,
+            weight_decay=self.settings.weight_decay,
+            fused=self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val,
+        )
+        steps = self.trainer.estimated_stepping_batches
+        warm_up = max(1.0, _WARM_UP * steps)
+
+        def factor(step: int) -> float:
+            falling = max(0.0, step - warm_up) / max(1.0, steps - warm_up)
+            return min(1.0, (step + 1) / warm_up) * (1 + math.cos(math.pi * falling)) / 2
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
+        return {
+            "optimizer": optimiser,
+            "lr_scheduler": {"scheduler": schedule, "interval": "step", "name": "lr"},
+        }
+
+    def _require_finite(self, loss: Tensor) -> None:
+        if loss.isfinite():
+            return
+        if self.global_step == 0:
+            cause = "its starting weights give NaN or overflow. Check the weights file"
+        else:
+            cause = f"training diverged. Lower training.learning_rate from {self.settings.learning_rate:g}"
+        raise EcamError(
+            f"The loss of {self.member.spec.name} is NaN or infinite at step {self.global_step}: {cause}, "
+            "or set trainer.precision=32."
+        )

@@ -1,0 +1,151 @@
+"""One run, from checked settings to a finished folder, on one process or several."""
+
+import logging
+import os
+import socket
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import pytorch_lightning as pl
+import torch.multiprocessing
+
+from ecam.data.catalog import Catalog
+from ecam.data.loading import load_catalog
+from ecam.errors import EcamError
+from ecam.maps.methods import require_defined
+from ecam.members.hardware import keep_freed_memory, usable_cores
+from ecam.outputs.folder import locked
+from ecam.outputs.tables import Table
+from ecam.outputs.terminal import print_tables
+from ecam.training.batches import Labelled
+from ecam.training.finishing import finish, show
+from ecam.training.fitting import finished_member, fit_member, is_finished, starting_member
+from ecam.training.run_folder import RunFolder
+from ecam.training.settings import Settings
+from ecam.training.trainers import SPAWNED, make_trainer, processes_per_node
+
+Answer = TypeVar("Answer")
+
+
+def train(settings: Settings) -> RunFolder:
+    """Train, or resume the run in `settings.output_dir`."""
+    quieten()
+    count = processes_per_node(settings.trainer)
+    launched = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
+    if settings.trainer["num_nodes"] > 1 and not launched:
+        raise EcamError("Several nodes need a launcher: start this command with srun or torchrun.")
+    if count == 1 or launched:
+        return _run(settings)
+    # Lightning would start the others by repeating the command line, and with it a whole sweep.
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    answers = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    try:
+        torch.multiprocessing.spawn(_spawned, (settings, count, port, answers), count)
+    except (torch.multiprocessing.ProcessExitedException, torch.multiprocessing.ProcessRaisedException):
+        if answers.empty():
+            raise
+    answer = answers.get()
+    if isinstance(answer, EcamError):
+        raise answer
+    return answer
+
+
+def quieten() -> None:
+    """Silence the libraries' advice about choices that ecam makes on purpose."""
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    for message in (
+        ".*does not have many workers",
+        ".*smaller than the logging interval",
+        ".*exists and is not empty",
+        ".*ensure each sample/batch gets evaluated exactly once",
+        ".*when logging on epoch level in distributed setting",
+        ".*LeafSpec",
+        ".*srun",
+    ):
+        warnings.filterwarnings("ignore", message)
+
+
+def _spawned(rank: int, settings: Settings, count: int, port: int, answers: Any) -> None:
+    os.environ.update(
+        {SPAWNED: "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "LOCAL_RANK": str(rank)}
+    )
+    torch.set_num_threads(max(1, usable_cores() // count))
+    keep_freed_memory()
+    quieten()
+    try:
+        run = _run(settings)
+    except EcamError as error:
+        answers.put(error)
+        raise SystemExit(1) from None
+    if rank == 0:
+        answers.put(run)
+
+
+def _run(settings: Settings) -> RunFolder:
+    plans = settings.plans()
+    trainer = make_trainer(settings.trainer, logger=False, enable_checkpointing=False)
+    trainer.strategy.setup_environment()
+    with ExitStack() as stack:
+        run, catalog = _on_first(trainer, lambda: _begin(settings, stack))
+        if catalog is None:
+            return run
+        train_set, val_set = (
+            Labelled([catalog.path(row) for row in rows], catalog.labels[rows])
+            for rows in (catalog.rows("train"), catalog.rows("val"))
+        )
+        waiting = _on_first(trainer, lambda: [not is_finished(run.member(plan.spec.name)) for plan in plans])
+        for place, plan in enumerate(plans):
+            if trainer.is_global_zero:
+                state = "training" if waiting[place] else "finished earlier"
+                print(f"\nMember {place + 1} of {len(plans)}, {plan.spec.name}: {state}", flush=True)
+            if waiting[place]:
+                seed = settings.seed * 1000 + place
+                fit_member(plan, train_set, val_set, run.member(plan.spec.name), settings.trainer, seed)
+        trained = [finished_member(plan, len(catalog.findings), run.member(plan.spec.name)) for plan in plans]
+        finish(run, settings, catalog, [member for member, _ in trained], [record for _, record in trained])
+    return run
+
+
+def _begin(settings: Settings, stack: ExitStack) -> tuple[RunFolder, Catalog | None]:
+    """Check all that can be checked, then take the folder. There is no catalog if the run is finished."""
+    run = RunFolder(settings.output_dir) if settings.output_dir else None
+    if run:
+        run.require_free_for(settings)
+        if run.metrics.exists():
+            show(run)
+            print(f"\n{run.path} was finished already, and is unchanged.")
+            return run, None
+    plans = settings.plans()
+    catalog = load_catalog(settings.data, squares=sorted({plan.spec.size for plan in plans}))
+    for plan in plans:
+        require_defined(settings.cam.name, [starting_member(plan, len(catalog.findings), settings.seed)])
+    run = run or RunFolder.new(settings.name)
+    stack.enter_context(locked(run.path))
+    run.require_free_for(settings)
+    run.write_settings(settings)
+    run.write_catalog(catalog)
+    print_tables([Table(f"{catalog.root} ({catalog.layout})", *catalog.counts())], catalog.notes)
+    print(
+        f"\nRun folder: {run.path}\nTo resume after a stop, repeat the command with output_dir= that folder."
+    )
+    return run, catalog
+
+
+def _on_first(trainer: pl.Trainer, work: Callable[[], Answer]) -> Answer:
+    """Do `work` in the first process, and give its answer or its error to all."""
+    answer: Any = None
+    if trainer.is_global_zero:
+        try:
+            answer = work()
+        except EcamError as error:
+            answer = error
+    answer = trainer.strategy.broadcast(answer)
+    if isinstance(answer, EcamError):
+        raise answer
+    return answer

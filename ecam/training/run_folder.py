@@ -1,0 +1,130 @@
+"""What a run keeps, and whether a folder may be gone on with."""
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from ecam import atomic
+from ecam.data.catalog import Catalog
+from ecam.errors import EcamError, checked
+from ecam.training.settings import Settings
+
+RUN_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def new(cls, name: str) -> "RunFolder":
+        stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for attempt in count(1):
+            path = Path("outputs", stem if attempt == 1 else f"{stem}-{attempt}")
+            try:
+                path.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            break
+        return cls(path)
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def ensemble(self) -> Path:
+        return self.path / "ensemble"
+
+    @property
+    def evidence(self) -> Path:
+        return self.path / "evidence.safetensors"
+
+    @property
+    def metrics(self) -> Path:
+        """Written last, so a run that has it is finished."""
+        return self.path / "metrics.json"
+
+    def member(self, name: str) -> Path:
+        return self.path / "members" / name
+
+    def settings(self) -> Settings:
+        try:
+            content = yaml.safe_load(self.config.read_bytes())
+            version = content.pop("format_version")
+        except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError):
+            raise EcamError(
+                f"{self.path} is not a run: its config.yaml is missing or is not ecam's."
+            ) from None
+        if version != RUN_VERSION:
+            raise EcamError(f"The run {self.path} has format version {version}. Upgrade ecam.")
+        return checked(Settings, content)
+
+    def scores(self) -> dict[str, Any]:
+        if not self.metrics.exists():
+            raise EcamError(f"{self.path} is not a finished run: it has no metrics.json.")
+        return json.loads(self.metrics.read_bytes())
+
+    def require_free_for(self, settings: Settings) -> None:
+        """The folder must be new, empty, or hold a run with these very settings."""
+        if self.config.exists():
+            earlier, now = self.settings().essentials(), settings.essentials()
+            if changed := [key for key in earlier | now if earlier.get(key) != now.get(key)]:
+                raise EcamError(
+                    f"{self.path} holds a run with other settings ({', '.join(changed)}). "
+                    "Repeat its command to resume it, or choose another output_dir."
+                )
+        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+            raise EcamError(f"{self.path} is not empty, and is not a run. Choose another output_dir.")
+
+    def write_settings(self, settings: Settings) -> None:
+        content = {"format_version": RUN_VERSION, **settings.model_dump(mode="json")}
+        atomic.write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+    def write_catalog(self, catalog: Catalog) -> None:
+        """A run that has a catalog already goes on only with the same images, labels and splits."""
+        if (self.path / "catalog.json").exists() and split_identity(self.catalog()) != split_identity(
+            catalog
+        ):
+            raise EcamError(
+                f"The images, labels or splits in {catalog.root} have changed since the run {self.path} began. "
+                "Choose another output_dir."
+            )
+        atomic.write_text(self.path / "split.csv", catalog.split_csv())
+        content = {
+            "root": str(catalog.root),
+            "layout": catalog.layout,
+            "findings": catalog.findings,
+            "notes": catalog.notes,
+            "images": catalog.images.to_dict("list"),
+            "labels": np.nan_to_num(catalog.labels, nan=-1).astype(int).tolist(),
+            "boxes": catalog.boxes.to_dict("list"),
+        }
+        atomic.write_text(self.path / "catalog.json", json.dumps(content))
+
+    def catalog(self) -> Catalog:
+        content = json.loads((self.path / "catalog.json").read_bytes())
+        labels = np.array(content["labels"], np.float32)
+        return Catalog(
+            root=Path(content["root"]),
+            layout=content["layout"],
+            findings=tuple(content["findings"]),
+            images=pd.DataFrame(content["images"]),
+            labels=np.where(labels < 0, np.float32("nan"), labels),
+            boxes=pd.DataFrame(content["boxes"]),
+            notes=tuple(content["notes"]),
+        )
+
+
+def split_identity(catalog: Catalog) -> str:
+    """Equal for catalogs with the same pixels, labels and splits, wherever their files are."""
+    rows = "\n".join(catalog.images["digest"] + catalog.images["split"])
+    return hashlib.sha256(rows.encode() + np.nan_to_num(catalog.labels, nan=-1).tobytes()).hexdigest()

@@ -1,0 +1,158 @@
+"""A run's configuration, checked before anything starts."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from ecam.data.settings import DataSettings
+from ecam.errors import EcamError, checked
+from ecam.evaluation.fit_fusion import Fittable
+from ecam.fusion.fuse import Fusion
+from ecam.maps.methods import known_method
+from ecam.members.backbones import preprocessing_of
+from ecam.members.spec import MemberSpec, Pooling, Strict
+
+
+class Choice(Strict):
+    """One member as the user asks for it. What is left out comes from the run's settings."""
+
+    backbone: str
+    size: int | None = None
+    pretrained: bool | None = None
+    weights: Path | None = None
+    epochs: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+
+
+class Method(Strict):
+    stride: PositiveInt | None
+    pooling: Pooling
+    top_share: float = 0.1
+    mirror: bool
+
+
+class Cam(Strict):
+    name: str
+
+
+class FusionSettings(Fusion):
+    fit: list[Fittable]
+
+    @property
+    def unfitted(self) -> Fusion:
+        return Fusion(**self.model_dump(exclude={"fit"}))
+
+
+class Augment(Strict):
+    mirror: bool
+    rotate: NonNegativeFloat
+    scale: float = Field(ge=0, lt=1)
+    shift: float = Field(ge=0, lt=1)
+    brightness: float = Field(ge=0, le=1)
+    contrast: float = Field(ge=0, le=1)
+
+
+class Training(Strict):
+    epochs: PositiveInt
+    patience: PositiveInt
+    batch_size: int = Field(ge=2)  # batch norm needs two
+    learning_rate: PositiveFloat
+    head_learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    freeze_to_stride: PositiveInt | None
+    workers: NonNegativeInt | None
+    augment: Augment
+
+
+class Scoring(Strict):
+    compare: list[str]
+    slow_images: NonNegativeInt
+    pictures: NonNegativeInt
+    meaningless: bool
+
+
+class Plan(Strict):
+    """One member, with nothing left open."""
+
+    spec: MemberSpec
+    start: Path | bool  # a weights file, True for the published weights, False for random ones
+    training: Training
+
+
+class Settings(Strict):
+    name: str = Field(pattern=r"^[\w.-]+$")
+    output_dir: Path | None
+    seed: int = Field(ge=0, lt=2**31)
+    data: DataSettings
+    members: list[Choice] = Field(min_length=1)
+    size: int | None
+    pretrained: bool
+    weights: dict[str, Path]
+    method: Method
+    cam: Cam
+    fusion: FusionSettings
+    training: Training
+    scoring: Scoring
+    trainer: dict[str, Any]
+
+    @field_validator("members", mode="before")
+    @classmethod
+    def _names_are_choices(cls, members: Any) -> Any:
+        members = [members] if isinstance(members, str | dict) else members or []
+        return [{"backbone": member} if isinstance(member, str) else member for member in members]
+
+    @classmethod
+    def of(cls, config: DictConfig) -> Self:
+        try:
+            plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        except OmegaConfBaseException as error:
+            raise EcamError(str(error).splitlines()[0]) from error
+        if backbone := plain.pop("backbone", None):
+            plain["members"] = [backbone]
+        plain["data"]["root"] = Path(str(plain["data"]["root"])).expanduser().resolve()
+        settings = checked(cls, plain)
+        for name in (settings.cam.name, *settings.scoring.compare):
+            known_method(name)
+        return settings
+
+    def plans(self) -> list[Plan]:
+        short = [choice.backbone.split(".")[0] for choice in self.members]
+        if unused := set(self.weights) - set(short):
+            raise EcamError(f"weights.{unused.pop()} names no member; the members are: {', '.join(short)}.")
+        plans = []
+        for choice, stem, name in zip(self.members, short, unique_names(short), strict=True):
+            own = preprocessing_of(choice.backbone)
+            own["size"] = choice.size or self.size or own["size"]
+            spec = checked(
+                MemberSpec, {"name": name, "backbone": choice.backbone, **own, **dict(self.method)}
+            )
+            file = choice.weights or self.weights.get(stem)
+            download = self.pretrained and choice.pretrained is not False
+            changes = choice.model_dump(include={"epochs", "learning_rate"}, exclude_none=True)
+            if self.scoring.meaningless:
+                changes.pop("epochs", None)
+            start = file.expanduser() if file else download
+            plans.append(Plan(spec=spec, start=start, training=self.training.model_copy(update=changes)))
+        return plans
+
+    def essentials(self) -> dict[str, Any]:
+        """The settings that decide a run's result, by dotted name."""
+        return flatten(self.model_dump(mode="json", exclude={"output_dir": True, "training": {"workers"}}))
+
+
+def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """A name that occurs more than once gets a number."""
+    return [
+        f"{name}-{names[: place + 1].count(name)}" if names.count(name) > 1 else name
+        for place, name in enumerate(names)
+    ]

@@ -1,0 +1,62 @@
+"""Lightning trainers, set up alike for every member and for scoring."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from ecam import atomic
+from ecam.errors import EcamError
+from ecam.members.hardware import pick_device, pick_dtype
+
+SPAWNED = "ECAM_SPAWNED"  # set in the processes that ecam starts itself
+_PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}
+
+
+class _WholeCheckpoints(TorchCheckpointIO):
+    """Lightning moves a checkpoint in from the temporary folder, which a kill can cut short."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with atomic.whole(Path(path)) as draft, draft.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+def device_of(options: dict[str, Any]) -> torch.device:
+    return pick_device({"gpu": "cuda"}.get(options["accelerator"], options["accelerator"]))
+
+
+def processes_per_node(options: dict[str, Any]) -> int:
+    devices = options["devices"]
+    if devices in ("auto", -1):
+        return torch.cuda.device_count() if device_of(options).type == "cuda" else 2
+    if not isinstance(devices, int | list):
+        raise EcamError(f"trainer.devices is a count, a list of GPUs or auto, not {devices!r}.")
+    return devices if isinstance(devices, int) else len(devices)
+
+
+def make_trainer(options: dict[str, Any], **own: Any) -> pl.Trainer:
+    """`options` is the `trainer` config; `own` is what ecam decides."""
+    device, count = device_of(options), processes_per_node(options)
+    options = options | {"accelerator": device.type, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    if not isinstance(options["devices"], list):
+        options["devices"] = count
+    if options["precision"] == "auto":
+        options["precision"] = _PRECISIONS[pick_dtype(device)]
+    plugins: list[Any] = [_WholeCheckpoints()]
+    several = count * options["num_nodes"] > 1
+    if SPAWNED in os.environ or not several:
+        plugins.append(LightningEnvironment())  # even inside a SLURM job, these processes are not SLURM's
+    if several:
+        # The others wait while the first process reads the data set, or scores.
+        options["strategy"] = DDPStrategy(timeout=timedelta(hours=24), find_unused_parameters=True)
+    try:
+        return pl.Trainer(**(own | options), plugins=plugins)
+    except (TypeError, ValueError, MisconfigurationException) as error:
+        raise EcamError(f"Wrong trainer setting: {error}") from error

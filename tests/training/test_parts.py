@@ -1,0 +1,98 @@
+from importlib.resources import files
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ecam import EcamError
+from ecam.fusion.fuse import PAPER
+from ecam.training.augment import Augmenter
+from ecam.training.batches import Labelled, Squares
+from ecam.training.module import MemberModule
+from ecam.training.overrides import composed
+from ecam.training.settings import Settings
+from tests import tiny
+
+OPTIONS = [
+    f"{'+' * (group.name in ('experiment', 'profile'))}{group.name}={option.name.removesuffix('.yaml')}"
+    for group in files("ecam.conf").iterdir()
+    if group.is_dir() and not group.name.startswith("_")
+    for option in group.iterdir()
+]
+
+
+def settings(*overrides):
+    return Settings.of(composed(overrides))
+
+
+@pytest.mark.parametrize("option", sorted(OPTIONS))
+def test_every_config_gives_a_plan(option):
+    assert len(settings(option).plans()) == (1 if option.startswith("backbone") else 3)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "members"),
+    [
+        ("cardiomegaly", [("densenet169", 224), ("densenet121", 224), ("inception_resnet_v2", 299)]),
+        ("pneumonia", [("densenet121", 224), ("inception_resnet_v2", 299), ("legacy_xception", 299)]),
+        ("covid", [("densenet121", 224), ("inception_resnet_v2", 299), ("legacy_xception", 299)]),
+    ],
+)
+def test_smoke_keeps_the_papers_members_and_downloads_nothing(experiment, members):
+    plans = settings(f"+experiment={experiment}", "method=paper", "+profile=smoke").plans()
+    assert [(plan.spec.backbone, plan.spec.size) for plan in plans] == members
+    assert not any(plan.start for plan in plans)
+
+
+@pytest.mark.parametrize("overrides", [["+experiment=ablation"], ["method=paper", "+experiment=pneumonia"]])
+def test_the_papers_method_is_unaltered_by_a_profile(overrides):
+    chosen = settings("+profile=cpu", *overrides)
+    assert (chosen.cam.name, chosen.fusion.unfitted, chosen.fusion.fit) == ("gradcampp", PAPER, [])
+    assert {(p.spec.stride, p.spec.pooling, p.spec.mirror) for p in chosen.plans()} == {
+        (None, "average", False)
+    }
+    assert "resnet18" in [plan.spec.backbone for plan in chosen.plans()]
+
+
+@given(st.text("aö ()[]{},=$\\'\"#:*1", min_size=1, max_size=12))
+def test_any_path_survives_hydra(name):
+    assert composed([f"data.root=/{name}"]).data.root == f"/{name}"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("training.epochs=0", "training.epochs"),
+        ("fusion.rule=best", "choose from mean"),
+        ("cam.name=shap", "Unknown map method"),
+        ("+weights.vgg16=x.pt", "names no member"),
+        ("members=[]", "members"),
+    ],
+)
+def test_a_wrong_setting_is_named(override, message):
+    with pytest.raises(EcamError, match=message):
+        settings(override).plans()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_augmentation_varies_by_image_and_epoch_and_repeats_for_a_seed(phantoms, workers):
+    same = Labelled([next(phantoms.glob("train/*/*"))] * 4, np.ones((4, 1), np.float32))
+    keys = [(epoch, place) for epoch in range(2) for place in range(4)]
+
+    def drawn(seed, workers):
+        squares = Squares(same, 32, Augmenter(settings().training.augment), seed)
+        loader = torch.utils.data.DataLoader(squares, sampler=keys, num_workers=workers)
+        return [square.numpy().tobytes() for _, square, _ in loader]
+
+    assert len({*drawn(0, workers), *drawn(1, 0)}) == 16
+    assert drawn(0, workers) == drawn(0, 0)
+
+
+def test_the_loss_balances_classes_and_leaves_unknown_labels_out():
+    labels = np.array([[1], [0], [0], [0], [np.nan]], np.float32)
+    module = MemberModule(tiny.member(findings=1), settings().training, labels, 0)
+    logits = torch.zeros(5, 1, requires_grad=True)
+    module.loss(logits, torch.tensor(labels)).backward()
+    assert (logits.grad.flatten() * 8).tolist() == [-3, 1, 1, 1, 0]

@@ -1,0 +1,206 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from ecam import EcamError, Ensemble
+from ecam.cli import main
+from ecam.data.phantoms import write_phantoms
+from ecam.training.overrides import composed
+from ecam.training.run import train
+from ecam.training.run_folder import RunFolder
+from ecam.training.settings import Settings
+from tests import tiny
+
+
+def weights(run):
+    return [file.read_bytes() for file in sorted(run.ensemble.glob("*.safetensors"))]
+
+
+def test_a_run_holds_its_scores_split_config_and_logs(finished_run):
+    scores = finished_run.scores()["findings"]["lesion"]
+    assert {"ensemble", "ensemble_unfitted", "test_resnet", "paper_rule", "control"} <= set(
+        scores["localisation"]
+    )
+    assert scores["fusion"]["fitted_on"] > 0
+    assert set(pd.read_csv(finished_run.path / "split.csv")["split"]) == {"train", "val", "test"}
+    assert finished_run.settings().size == 64
+    assert (finished_run.path / "report.html").exists()
+    events = EventAccumulator(str(finished_run.path)).Reload()
+    for method in ("ensemble", "paper_rule", "control"):
+        logged = events.Scalars(f"lesion: iou/{method}")[0].value
+        assert logged == pytest.approx(scores["localisation"][method]["iou"]["value"])
+    assert {"lesion: confusion matrix", "lesion: gallery/1"} <= set(events.Tags()["images"])
+    assert events.PluginTagToContent("hparams")
+    assert len(EventAccumulator(str(finished_run.member("test_resnet"))).Reload().Scalars("val/auroc")) == 2
+
+
+def test_training_cannot_see_a_box_and_one_seed_gives_one_result(finished_run, phantoms, tmp_path):
+    data = shutil.copytree(phantoms, tmp_path / "archive (1), Röntgen=2")
+    boxes = pd.read_csv(data / "boxes.csv")
+    on_training = [file.relative_to(data).as_posix() for file in data.glob("train/lesion/*")]
+    wrong = pd.DataFrame({"image": [*boxes["image"], *on_training], "finding": "lesion"})
+    wrong.assign(x=1, y=2, width=9, height=9).to_csv(data / "boxes.csv", index=False)
+    assert weights(tiny.trained(data, tmp_path / "run")) == weights(finished_run)
+
+
+def test_test_boxes_and_labels_change_nothing_that_is_fitted(finished_run, phantoms, tmp_path):
+    data = shutil.copytree(phantoms, tmp_path / "data")
+    boxes = pd.read_csv(data / "boxes.csv")
+    boxes.loc[boxes["image"].str.startswith("test"), ["x", "y"]] = 1
+    boxes.to_csv(data / "boxes.csv", index=False)
+    for file in sorted(data.glob("test/normal/*"))[1:]:
+        file.rename(data / "test" / "lesion" / f"was-{file.name}")
+    manifests = [
+        (run.ensemble / "ensemble.json").read_text()
+        for run in (tiny.trained(data, tmp_path / "run"), finished_run)
+    ]
+    assert manifests[0] == manifests[1]
+
+
+def test_a_killed_run_keeps_finished_members_and_ends_as_if_never_killed(phantoms, tmp_path):
+    run, longer = RunFolder(tmp_path / "killed"), ["training.epochs=4"]
+    checkpoint = run.member("test_efficientnet") / "checkpoints" / "last.ckpt"
+    tiny.kill_when(
+        checkpoint.exists,
+        "-m",
+        "ecam.train",
+        f"data.root={phantoms}",
+        f"output_dir={run.path}",
+        *tiny.QUICK,
+        *longer,
+    )
+    assert not run.ensemble.exists()
+    epochs_done = torch.load(checkpoint, weights_only=True)["epoch"] + 1
+    first = (run.member("test_resnet") / "training.json").stat().st_mtime_ns
+    with pytest.raises(EcamError, match=r"other settings \(seed\)"):
+        tiny.trained(phantoms, run.path, *longer, "seed=1")
+    logs = set(run.member("test_efficientnet").glob("events*"))
+    tiny.trained(phantoms, run.path, *longer)
+    (resumed,) = set(run.member("test_efficientnet").glob("events*")) - logs
+    assert len(EventAccumulator(str(resumed)).Reload().Scalars("val/auroc")) == 4 - epochs_done
+    assert (run.member("test_resnet") / "training.json").stat().st_mtime_ns == first
+    assert weights(run) == weights(tiny.trained(phantoms, tmp_path / "whole", *longer))
+
+
+def test_no_run_overwrites_another(finished_run, phantoms, tmp_path, monkeypatch):
+    written = finished_run.metrics.stat().st_mtime_ns
+    tiny.trained(phantoms, finished_run.path)
+    assert finished_run.metrics.stat().st_mtime_ns == written
+    (tmp_path / "thesis.txt").touch()
+    with pytest.raises(EcamError, match="not empty"):
+        tiny.trained(phantoms, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert len({RunFolder.new("a").path for _ in range(3)}) == 3
+
+
+def test_a_nan_loss_stops_the_run_and_changed_data_cannot_resume_it(phantoms, tmp_path):
+    data = shutil.copytree(phantoms, tmp_path / "data")
+    with pytest.raises(EcamError, match=r"loss of test_resnet is NaN.*learning_rate"):
+        tiny.trained(data, tmp_path / "run", "training.learning_rate=1e30")
+    assert not (tmp_path / "run" / "ensemble").exists()
+    next(data.glob("train/normal/*")).unlink()
+    with pytest.raises(EcamError, match="have changed"):
+        tiny.trained(data, tmp_path / "run", "training.learning_rate=1e30")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("members=[test_resnet,resnet19]", "Unknown backbone"),
+        ("data.findings=[mass]", "mass"),
+        ("+weights.test_efficientnet=/no/such.pt", "such.pt"),
+        ("+trainer.speed=9", "speed"),
+        ("trainer.num_nodes=2", "launcher"),
+    ],
+)
+def test_mistakes_stop_a_run_before_it_starts(phantoms, tmp_path, override, message):
+    with pytest.raises(EcamError, match=message):
+        tiny.trained(phantoms, tmp_path / "run", override)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_absent_data_gets_a_few_lines_on_how_to_get_it(tmp_path):
+    done = tiny.python("-m", "ecam.train", "+experiment=cardiomegaly", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "ecam download nih" in done.stderr
+    assert len(done.stderr.splitlines()) <= 5
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_two_processes_count_each_image_once_and_score_as_one_does(phantoms, tmp_path):
+    data = shutil.copytree(phantoms, tmp_path / "data")
+    if len(list(data.glob("test/*/*"))) % 2 == 0:
+        next(data.glob("test/normal/*")).unlink()  # so that DDP has to pad
+    run = tiny.trained(data, tmp_path / "run", "trainer=ddp", "members=[test_resnet]")
+    assert len(tiny.lines_of(run.path)) == run.scores()["images"] == len(list(data.glob("test/*/*")))
+    assert len({file.name.split(".")[-2] for file in run.path.rglob("events*")}) == 1  # one process id
+    assert (
+        main(
+            [
+                "evaluate",
+                str(run.ensemble),
+                str(data),
+                "--out",
+                str(tmp_path / "one"),
+                "--precision",
+                "float32",
+            ]
+        )
+        == 0
+    )
+    one, two = (
+        json.loads((tmp_path / "one" / "metrics.json").read_text())["findings"]["lesion"],
+        run.scores()["findings"]["lesion"],
+    )
+    for kind in ("classification", "localisation"):
+        for metric, estimate in one[kind]["ensemble"].items():
+            assert two[kind]["ensemble"][metric] == pytest.approx(estimate, abs=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+def test_a_gpu_trains_in_mixed_precision(phantoms, tmp_path):
+    run = tiny.trained(phantoms, tmp_path / "run", "trainer.accelerator=auto", "trainer.precision=auto")
+    assert Ensemble.load(run.ensemble).device.type == "cuda"
+    assert run.scores()["findings"]["lesion"]["boxed"] > 0
+
+
+def test_the_papers_members_run_and_their_ensemble_predicts(phantoms, tmp_path):
+    overrides = [
+        "+experiment=cardiomegaly",
+        "method=paper",
+        "+profile=smoke",
+        "data.findings=[lesion]",
+        "data.limit=4",
+    ]
+    run = train(
+        Settings.of(
+            composed([*overrides, "trainer.precision=32", f"data.root={phantoms}", f"output_dir={tmp_path}"])
+        )
+    )
+    scores = run.scores()
+    assert scores["meaningless"]
+    ours, library = (
+        scores["findings"]["lesion"]["localisation"][name]["iou"] for name in ("ensemble", "paper_rule")
+    )
+    assert ours == pytest.approx(library, abs=0.01)
+    result = Ensemble.load(run.ensemble).explain(next(phantoms.glob("test/*/*")), "lesion")
+    assert result.members == ("densenet169", "densenet121", "inception_resnet_v2")
+    assert result["lesion"].member_maps.shape == (3, 64, 64)
+
+
+def test_the_demo_beats_the_fixed_box_control(tmp_path):
+    write_phantoms(tmp_path / "data")
+    overrides = [
+        "+experiment=demo",
+        f"data.root={tmp_path / 'data'}",
+        f"output_dir={tmp_path / 'run'}",
+        "scoring.pictures=0",
+    ]
+    scores = train(Settings.of(composed(overrides))).scores()["findings"]["lesion"]
+    assert scores["comparisons"]["ensemble"]["control"]["low"] > 0.2
+    assert scores["comparisons"]["ensemble_unfitted"]["control"]["low"] > 0.1
+    assert scores["classification"]["ensemble"]["auroc"]["value"] > 0.95
