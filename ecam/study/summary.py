@@ -1,0 +1,91 @@
+"""`ecam summarise`: a sweep's tables and plots, from its run folders alone."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from ecam import atomic
+from ecam.data.catalog import Catalog
+from ecam.ensemble.evidence import Evidence
+from ecam.ensemble.manifest import MEANINGLESS
+from ecam.errors import EcamError
+from ecam.outputs.exports import write_csv
+from ecam.outputs.tables import Table
+from ecam.outputs.terminal import print_tables
+from ecam.study.comparing import Comparison, Job
+from ecam.study.plots import plot_png
+from ecam.study.sheets import CSV_HEADER, Sheet, latex, markdown
+from ecam.study.sweep import FAILURES
+from ecam.training.run_folder import RunFolder, split_identity
+
+_READING = (
+    "Scores are on the test split, with 95% bootstrap intervals over patients. With several seeds, the value and "
+    "the interval's ends are means over the seeds, and sd is the values' standard deviation."
+)
+
+
+def summarise(folder: Path) -> int:
+    """Write `summary.md`, `summary.csv`, `summary.tex` and `plots/`. The status is 1 if any job failed."""
+    runs = [RunFolder(file.parent) for file in sorted(folder.glob("*/config.yaml"))]
+    finished = [run for run in runs if run.metrics.exists()]
+    failures = {run.path.name: "It did not finish." for run in runs}
+    failures |= {
+        note.stem: note.read_text("utf-8").splitlines()[0]
+        for note in sorted(folder.glob(f"{FAILURES}/*.txt"))
+    }
+    failures = {
+        name: cause for name, cause in failures.items() if folder / name not in [run.path for run in finished]
+    }
+    if not finished and not failures:
+        raise EcamError(f"{folder} holds no runs. Name the folder that a sweep wrote its runs to.")
+
+    sheets, notes = _sheets(finished)
+    if failures:
+        sheets.append(Sheet("Failed jobs", rows={name: {"Cause": cause} for name, cause in failures.items()}))
+    pages = ["# Summary\n", *(f"{note}\n" for note in (_READING, *notes))]
+    for place, sheet in enumerate(sheets, 1):
+        pages.append(markdown(sheet.table()))
+        if sheet.plotted:
+            atomic.write_bytes(folder / "plots" / f"table-{place}.png", plot_png(sheet))
+            pages.append(f"![The table above as a plot](plots/table-{place}.png)\n")
+    tables: list[Table] = [sheet.table() for sheet in sheets]
+    atomic.write_text(folder / "summary.md", "\n".join(pages))
+    atomic.write_text(
+        folder / "summary.tex", "\n".join(["% Needs booktabs and graphicx.", *map(latex, tables)])
+    )
+    write_csv(
+        folder / "summary.csv",
+        CSV_HEADER,
+        (dict(zip(CSV_HEADER, cells, strict=True)) for sheet in sheets for cells in sheet.records()),
+    )
+    print_tables(tables, notes)
+    print(f"\nSummary: {folder / 'summary.md'}, with .csv and .tex beside it")
+    return 1 if failures else 0
+
+
+def _sheets(runs: list[RunFolder]) -> tuple[list[Sheet], list[str]]:
+    """Runs are compared only with those that share their data and settings."""
+    groups: dict[str, list[Job]] = defaultdict(list)
+    catalogs: dict[str, Catalog] = {}
+    for run in runs:
+        job, catalog = Job(run.settings(), run.scores(), Evidence.load(run.evidence)), run.catalog()
+        shared = {
+            key: value for key, value in job.settings.essentials().items() if key not in ("seed", "members")
+        }
+        key = json.dumps(shared | {"split": split_identity(catalog)[:6]})
+        groups[key].append(job)
+        catalogs.setdefault(key, catalog)
+    settings: list[dict[str, Any]] = [json.loads(key) for key in groups]
+    sheets, notes = [], dict[str, None]()
+    for own, (key, jobs) in zip(settings, groups.items(), strict=True):
+        differing = [
+            f"{name}={value}" for name, value in own.items() if any(s.get(name) != value for s in settings)
+        ]
+        notes |= dict.fromkeys(jobs[0].scores["notes"])
+        for finding in catalogs[key].findings:
+            for sheet in Comparison(jobs, catalogs[key], finding).sheets():
+                sheet.title += f" ({', '.join(differing)})" if differing else ""
+                sheet.title += " (meaningless)" if MEANINGLESS in jobs[0].scores["notes"] else ""
+                sheets.append(sheet)
+    return sheets, list(notes)
