@@ -46,15 +46,11 @@ def load_catalog(settings: DataSettings, *, squares: Sequence[int] = ()) -> Cata
     trial = _split(listing, settings)
     require_trainable(trial)
     if settings.limit:
-        listing = limited(trial.take(np.flatnonzero(trial.images["split"] != EXCLUDED)), settings)
+        listing = trial.take(np.flatnonzero(trial.images["split"] != EXCLUDED))
+        listing = limited(listing, settings).with_notes(*_leak_notes(trial))
 
     catalog = _split(_scanned(listing, squares), settings)
-    if leaked := len(catalog.rows(EXCLUDED)):
-        catalog = catalog.with_notes(
-            f"The data's own split leaks: {count(leaked, 'image')} kept out of training and validation for "
-            "sharing a patient or identical pixels with a held-out split. The test split is whole."
-        )
-    return catalog.with_notes(*require_trainable(catalog))
+    return catalog.with_notes(*_leak_notes(catalog), *require_trainable(catalog))
 
 
 def load_for_scoring(settings: DataSettings) -> Catalog:
@@ -111,7 +107,17 @@ def _split(catalog: C, settings: DataSettings) -> C:
     return catalog.take(np.flatnonzero(wanted))
 
 
+def _leak_notes(catalog: Catalog) -> list[str]:
+    leaked = len(catalog.rows(EXCLUDED))
+    note = (
+        f"The data's own split leaks: {count(leaked, 'image')} kept out of training and validation for "
+        "sharing a patient or identical pixels with a held-out split. The test split is whole."
+    )
+    return [note] if leaked else []
+
+
 def limited(listing: Listing, settings: DataSettings) -> Listing:
+    """Apply `settings.limit`, and say so."""
     if settings.limit is None:
         return listing
     rows = few_per_split(listing, settings.limit, settings.split_seed)

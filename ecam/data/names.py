@@ -40,3 +40,7 @@ def view_name(text: str) -> str:
     """AP, PA or "". `AP Supine` is AP."""
     word = text.upper().partition(" ")[0]
     return word if word in ("AP", "PA") else ""
+
+
+def means_lateral(view: str) -> bool:
+    return view.upper() in ("L", "LL", "RL", "LAT", "LATERAL")

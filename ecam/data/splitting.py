@@ -27,12 +27,11 @@ def make_splits(catalog: Catalog, settings: DataSettings) -> NDArray[np.object_]
     ties = [tie_codes(catalog, column) for column in columns if column in catalog.images]
     splits = catalog.images["split"].to_numpy(object, copy=True)
     splits[splits == ""] = "train"
-    fractions = {"test": settings.test_fraction, "val": settings.val_fraction}
-    fractions = {split: fraction for split, fraction in fractions.items() if not (splits == split).any()}
-
     splits[(splits == "val") & _tied_to(splits == "test", ties)] = EXCLUDED
     splits[(splits == "train") & _tied_to((splits == "test") | (splits == "val"), ties)] = EXCLUDED
 
+    fractions = {"test": settings.test_fraction, "val": settings.val_fraction}
+    fractions = {split: fraction for split, fraction in fractions.items() if not (splits == split).any()}
     pool = np.flatnonzero(splits == "train")
     if fractions and len(pool):
         groups = _groups([codes[pool] for codes in ties], len(pool))

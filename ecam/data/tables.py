@@ -95,7 +95,7 @@ class Table:
     def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
         """(rows, columns), with NaN for blanks. The columns share one decimal mark."""
         texts = set(self.cells[:, list(columns)].ravel())
-        marks = {marks[-1] for text in texts if not _GROUPED.fullmatch(text) for marks in _marks(text)}
+        marks = {_marks(text)[-1:] for text in texts if not _GROUPED.fullmatch(text)} - {""}
         if not marks and self.delimiter == "," and not any("," in text for text in texts):
             marks = {"."}
         return np.stack([self.parsed(c, lambda text: _number(text, marks), float) for c in columns], axis=1)
@@ -128,7 +128,7 @@ def read_list(path: Path) -> list[str]:
 
 def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
         raise EcamError(f"{path} does not exist.") from None
     except OSError as error:
@@ -136,7 +136,6 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         row = error.object.count(b"\n", 0, error.start) + 1
         raise EcamError(f"{path}, row {row}: this is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    return text
 
 
 def _rows(path: Path, text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -180,17 +179,15 @@ def _find_header(path: Path, text: str, key: Sequence[str], fix: str) -> tuple[s
     return max(headers, key=fullness)
 
 
-def _marks(text: str) -> list[str]:
-    """The points and commas in a number, as one string; none for a whole number."""
-    marks = re.sub(r"[^.,]", "", text)
-    return [marks] if marks else []
+def _marks(text: str) -> str:
+    return re.sub(r"[^.,]", "", text)
 
 
 def _number(text: str, decimal_marks: set[str]) -> float:
     if text.lower() in NO_VALUE:
         return np.nan
     digits = re.sub(r"[\s'\u2019]", "", text).replace("\N{MINUS SIGN}", "-")
-    marks = "".join(_marks(digits))
+    marks = _marks(digits)
     if _GROUPED.fullmatch(digits):
         if len(decimal_marks) != 1:
             whole, decimal = digits.replace(marks, ""), digits.replace(marks, ".")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 
+from ecam.errors import ImageError
 from ecam.images.levels import Curve, apply_curve, plain_curve, value_range
 
 FLAT_WINDOW = "the header's window hides the image, so the full range of values was used"
@@ -42,7 +43,8 @@ def display(dataset: Dataset, values: NDArray) -> tuple[NDArray[np.float32], tup
         dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE"
     )
     pixels = apply_curve(values, low, high, (lambda stored: 1 - curve(stored)) if inverted else curve)
-    value_range(pixels[::16, ::16] if np.ptp(pixels[::16, ::16]) else pixels)  # a LUT can flatten it too
+    if not np.ptp(pixels[::16, ::16]) and not np.ptp(pixels):
+        raise ImageError("the image is constant: the header's LUT gives every pixel the same value")
     return pixels, flags
 
 

@@ -85,8 +85,9 @@ def _decompress(dataset: Dataset, syntax: uid.UID) -> NDArray:
     if others:
         raise ImageError(_MULTI_FRAME)
     is_jpeg_2000 = syntax in uid.JPEG2000TransferSyntaxes
-    # Decoders fill the rest of a cut-off stream with grey, and do not complain.
-    if b"\xff\xd9" not in frame[-64:] and b"\xff\xd9" not in frame.rstrip(b"\0")[-2:]:
+    # Decoders fill the rest of a cut-off stream with grey, and do not complain. A whole stream has
+    # its end marker after the start of its last scan.
+    if frame.rfind(b"\xff\xd9") <= frame.rfind(b"\xff\x93" if is_jpeg_2000 else b"\xff\xda"):
         raise ImageError(TRUNCATED)
     # A stream that claims more pixels than the header does will not fit in here.
     room = memoryview(np.empty(dataset.Rows * dataset.Columns * dataset.SamplesPerPixel * 2, np.uint8))

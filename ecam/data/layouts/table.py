@@ -14,7 +14,7 @@ from ecam.data.layouts import columns as usual
 from ecam.data.layouts.boxes import read_boxes, sole_findings, with_boxes_file
 from ecam.data.layouts.listing import Listing, box_table, children, labels_from_names, make_listing
 from ecam.data.layouts.rows import ImageRows
-from ecam.data.names import SPLITS, finding_name, means_healthy, names_no_finding, view_name
+from ecam.data.names import SPLITS, finding_name, means_healthy, means_lateral, names_no_finding, view_name
 from ecam.data.settings import DataSettings
 from ecam.data.tables import Table, column_key, read_table
 from ecam.data.wording import count, examples
@@ -71,6 +71,9 @@ def read(root: Path, settings: DataSettings) -> Listing:
         columns["patient"] = rows.agreed(table.parsed(patient, cells.patient), patient)
     if view is not None:
         columns["view"] = table.parsed(view, view_name)[rows.first_row]
+        lateral = table.parsed(view, means_lateral, bool)[rows.first_row]
+        if lateral.any():
+            notes.append(f"{count(int(lateral.sum()), 'lateral view')} kept; ecam is made for frontal ones.")
     if split is not None:
         columns["split"], leak_notes = _splits(rows, split)
         notes += leak_notes
