@@ -14,7 +14,8 @@ _LABELS = {
 
 
 def _label_key(text: str) -> str:
-    return re.sub(r"(?<=\d)[.,]0+$", "", text.lower().replace("\N{MINUS SIGN}", "-"))
+    """1.0, 1,00 and 1.0E+00 are 1."""
+    return re.sub(r"(?<=\d)[.,]0+(e\+?0+)?$", "", finding_name(text).replace("\N{MINUS SIGN}", "-"))
 
 
 def is_label(text: str) -> bool:
@@ -30,14 +31,15 @@ def label(text: str) -> float:
 
 def finding_names(text: str) -> list[str]:
     names = [finding_name(name.strip(" '\"")) for name in re.split(r"[|;,\n]", text.strip("[]"))]
-    names = [name for name in names if name]
+    names = [name for name in names if name not in ("", "-")]
     for name in names:
-        if name != "negative" and name != "-" and is_label(name):
+        # A doubt such as `mass?` would otherwise become a finding of its own, and a negative for mass.
+        if (is_label(name) and name != "negative") or not name.isprintable() or re.search(r"[?#*<>]", name):
             raise ValueError(
-                f"'{text}' is not a finding's name. Leave the cell empty for no finding, "
+                f"{text!r} is not a finding's name. Leave the cell empty for no finding, "
                 "or delete the row if the findings are unknown."
             )
-    return [name for name in names if name != "-"]
+    return names
 
 
 def patient(text: str) -> str:
@@ -46,6 +48,8 @@ def patient(text: str) -> str:
         raise ValueError(
             f"a spreadsheet has rounded this id to '{text}'. Export the column again, formatted as text."
         )
+    if re.fullmatch(r"#[A-Z/0]+[!?]|#{3,}", text):
+        raise ValueError(f"'{text}' is a spreadsheet's error, not an id.")
     return "" if text.lower() in NO_VALUE or text.lower() == "unknown" else text
 
 

@@ -1,5 +1,6 @@
 """The spelling of findings, splits and views."""
 
+import re
 import unicodedata
 
 SPLITS = ("train", "val", "test")
@@ -15,7 +16,7 @@ _NO_FINDING = _HEALTHY | {"other", "others", "negative"}
 
 def finding_name(text: str) -> str:
     """A finding as ecam writes it: lower case, with single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip(".")
 
 
 def match_key(text: str) -> str:
@@ -32,13 +33,19 @@ def names_no_finding(text: str) -> bool:
     return match_key(text.replace("-", " ")) in _NO_FINDING
 
 
+def denied_key(text: str) -> str | None:
+    """The key of X, for `no X`, `not_X` or `non-X`."""
+    denial = re.fullmatch(r"(?:no|not|non|without)[ -](.+)", match_key(text))
+    return denial[1] if denial else None
+
+
 def split_name(text: str) -> str | None:
     return _SPLIT_SPELLINGS.get(match_key(text))
 
 
 def view_name(text: str) -> str:
     """AP, PA or "". `AP Supine` is AP."""
-    word = text.upper().partition(" ")[0]
+    word = finding_name(text).upper().partition(" ")[0]
     return word if word in ("AP", "PA") else ""
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from ecam import atomic
 
-Plane = NDArray[np.float32]
+Plane = NDArray[np.floating]
 
 _SHARES = {"val": 0.15, "test": 0.2}
 

@@ -72,9 +72,8 @@ def _with_window(dataset: Dataset) -> Curve | None:
     function = dataset.get("VOILUTFunction")
     if function == "SIGMOID":
         return lambda stored: 0.5 + 0.5 * np.tanh(2 * (modality(stored) - centre) / width)
-    if function != "LINEAR_EXACT":
-        centre, width = centre - 0.5, max(width - 1, 1e-6)
-    return lambda stored: ((modality(stored) - centre) / width + 0.5).clip(0, 1)
+    black, span = centre - width / 2, width if function == "LINEAR_EXACT" else max(width - 1, 1e-6)
+    return lambda stored: ((modality(stored) - black) / span).clip(0, 1)
 
 
 def _hides_image(windowed: Curve, plain: Curve, values: NDArray, low: float, high: float) -> bool:

@@ -1,6 +1,7 @@
 """A DICOM file's stored values, from any transfer syntax."""
 
 import struct
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -72,7 +73,8 @@ def _unpack(dataset: Dataset, syntax: uid.UID) -> NDArray:
             raise ImageError(TRUNCATED)
         if len(dataset.PixelData) >= 2 * _frame_bytes(dataset) > 2:
             raise ImageError(_MULTI_FRAME)
-    values, _ = get_decoder(syntax).as_array(dataset, index=0, correct_unused_bits=False)
+    options: dict[str, Any] = {"correct_unused_bits": False}  # pydicom disregards HighBit
+    values, _ = get_decoder(syntax).as_array(dataset, index=0, **options)
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     spare_low_bits = (dataset.get("HighBit") or 0) + 1 - dataset.BitsStored
     if spare_low_bits > 0 and not (values & (2**spare_low_bits - 1)).any():
@@ -90,7 +92,7 @@ def _decompress(dataset: Dataset, syntax: uid.UID) -> NDArray:
     if frame.rfind(b"\xff\xd9") <= frame.rfind(b"\xff\x93" if is_jpeg_2000 else b"\xff\xda"):
         raise ImageError(TRUNCATED)
     # A stream that claims more pixels than the header does will not fit in here.
-    room = memoryview(np.empty(dataset.Rows * dataset.Columns * dataset.SamplesPerPixel * 2, np.uint8))
+    room: Any = np.empty(dataset.Rows * dataset.Columns * dataset.SamplesPerPixel * 2, np.uint8).data
     photometric = dataset.PhotometricInterpretation
     if is_jpeg_2000:
         right, bottom, left, top = struct.unpack_from(">4I", frame, frame.index(b"\xff\x4f\xff\x51") + 8)

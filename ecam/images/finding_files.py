@@ -42,7 +42,8 @@ def walk_images(folder: Path) -> Iterator[str]:
     and to each folder only once.
     """
     visited: set[str] = set()
-    pending, linked = [""], []
+    pending = [""]
+    linked: list[str] = []
     while pending or linked:
         prefix = (pending or linked).pop()
         real_path = os.path.realpath(folder / prefix)

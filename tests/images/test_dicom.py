@@ -18,6 +18,9 @@ from ecam.images.dicom_file import patient_key
 from ecam.images.reading import read_image, read_radiograph
 from tests.images.files import BIRTH_DATE, NAME, PATIENT_ID, compressed, deepen, dicom, lut, save, scene
 
+# pytest undoes the filter that keeps pydicom quiet; test_a_sloppy_header_prints_nothing holds that filter.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
+
 CLEAN = scene() / 255
 LOSSLESS = [
     uid.ImplicitVRLittleEndian,

@@ -21,10 +21,10 @@ from tests.images.files import deepen, dicom, save, scene
 CLEAN = scene() / 255
 
 
-@pytest.mark.parametrize(
-    "form",
-    ["L.png", "RGB.png", "RGBA.png", "LA.png", "P.png", "L.tif", "RGB.tif", "RGBA.tif", "P.tif", "L.bmp", "L.jpg", "RGB.jpg", "CMYK.jpg"],
-)
+FORMS = [f"{mode}.{suffix}" for mode in ("L", "LA", "P", "RGB", "RGBA") for suffix in ("png", "tif")]
+
+
+@pytest.mark.parametrize("form", [*FORMS, "L.bmp", "L.jpg", "RGB.jpg", "CMYK.jpg"])
 def test_every_colour_form_gives_the_clean_pixels(tmp_path, form):
     mode = form.split(".")[0]
     picture = Image.fromarray(255 - scene() if mode == "P" else scene()).convert(mode)

@@ -24,7 +24,7 @@ def read_boxes(
     blank = np.isnan(boxes)
     unboxed = (blank | (boxes == 0)).all(axis=1) | (boxes == -1).all(axis=1)
     for row, part in np.argwhere(blank & ~unboxed[:, None])[:1]:
-        raise table.error(row, columns[part], "the cell is empty, but the rest of the box is given.")
+        raise table.error(row, columns[part], "the cell holds no number, but the rest of the box is given.")
     rows = np.flatnonzero(~unboxed)
     boxes = boxes[rows]
     if len(rows) and np.abs(boxes).max() <= 1:

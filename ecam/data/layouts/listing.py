@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ecam.data.catalog import BOX, Catalog
-from ecam.data.names import match_key, means_healthy, names_no_finding
+from ecam.data.names import denied_key, match_key, means_healthy, names_no_finding
 from ecam.data.wording import examples
 from ecam.errors import EcamError
 from ecam.images.finding_files import is_litter
@@ -76,7 +76,7 @@ def labels_from_names(
 ) -> tuple[list[str], NDArray[np.float32], NDArray[np.bool_]]:
     """The findings, sorted; the labels (lists, findings); and whether each list says healthy."""
     spellings = {match_key(name): name for names in (*name_lists, known) for name in names}
-    keys = sorted(key for key in spellings if not names_no_finding(key))
+    keys = sorted(key for key in spellings if not names_no_finding(key) and denied_key(key) not in spellings)
     columns = {key: column for column, key in enumerate(keys)}
     labels = np.zeros((len(name_lists), len(keys)), np.float32)
     for row, names in enumerate(name_lists):

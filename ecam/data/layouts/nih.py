@@ -11,7 +11,7 @@ from ecam.data.layouts.boxes import read_boxes
 from ecam.data.layouts.listing import Listing, box_table, children, find_file, labels_from_names, make_listing
 from ecam.data.layouts.published import BOX_FRAME, files_of, image_id
 from ecam.data.layouts.rows import ImageRows
-from ecam.data.names import match_key, view_name
+from ecam.data.names import match_key, means_healthy, view_name
 from ecam.data.settings import DataSettings
 from ecam.data.tables import column_key, read_list, read_table
 from ecam.errors import EcamError
@@ -20,6 +20,7 @@ FINDINGS = (
     *("atelectasis", "cardiomegaly", "consolidation", "edema", "effusion", "emphysema", "fibrosis"),
     *("hernia", "infiltration", "mass", "nodule", "pleural_thickening", "pneumonia", "pneumothorax"),
 )
+_SPELLINGS = {match_key(name): name for name in FINDINGS} | {"infiltrate": "infiltration"}
 _IMAGE = ["Image Index"]
 
 
@@ -43,7 +44,7 @@ def read(root: Path, settings: DataSettings) -> Listing:
 
     label_column = table.require(["Finding Labels"])
     table.filled(label_column)
-    codes, name_lists = table.distinct(label_column, cells.finding_names)
+    codes, name_lists = table.distinct(label_column, _labels)
     findings, labels, healthy = labels_from_names(name_lists, FINDINGS)
     codes = rows.agreed(codes, label_column)
 
@@ -61,9 +62,19 @@ def read(root: Path, settings: DataSettings) -> Listing:
         "uid": "nih/" + ids,
     }
     box_file = find_file(root, "bbox_list_2017*.csv")
-    boxes = _boxes(box_file, ids, findings) if box_file else None
+    boxes = _boxes(box_file, ids) if box_file else None
     notes = [] if box_file else ["There is no BBox_List_2017.csv, so boxes cannot be scored."]
     return make_listing(root, "nih", names[first], columns, findings, labels[codes], boxes, notes, BOX_FRAME)
+
+
+def _finding(text: str) -> str:
+    if match_key(text) not in _SPELLINGS:
+        raise ValueError(f"{text!r} is not one of NIH's findings. For findings of your own, use data=table.")
+    return _SPELLINGS[match_key(text)]
+
+
+def _labels(text: str) -> list[str]:
+    return [name if means_healthy(name) else _finding(name) for name in cells.finding_names(text)]
 
 
 def _official_splits(root: Path, ids: NDArray[np.object_]) -> NDArray[np.object_]:
@@ -72,26 +83,22 @@ def _official_splits(root: Path, ids: NDArray[np.object_]) -> NDArray[np.object_
     for split, name in (("train", "train_val_list.txt"), ("test", "test_list.txt")):
         if path := find_file(root, name):
             members = set(map(image_id, read_list(path)))
+            if not members:
+                raise EcamError(f"{path} is empty. Fetch it again, or remove it.")
             listed[split] = np.array([name in members for name in ids])
-    if not listed:
-        return np.full(len(ids), "", object)
-    in_test = listed["test"] if "test" in listed else ~listed["train"]
-    return np.array(["train", "test"], object)[in_test.astype(int)]
+    rest = "" if len(listed) != 1 else "train" if "test" in listed else "test"
+    splits = np.full(len(ids), rest, object)
+    for split, is_listed in listed.items():
+        splits[is_listed] = split
+    return splits
 
 
-def _boxes(path: Path, ids: NDArray[np.object_], findings: list[str]) -> pd.DataFrame:
+def _boxes(path: Path, ids: NDArray[np.object_]) -> pd.DataFrame:
     table = read_table(path, _IMAGE)
     # The header's `Bbox [x,y,w,h]` is unquoted, so it spreads over the box's four columns.
     starts = [column for column, name in enumerate(table.header[:-3]) if column_key(name).startswith("bbox")]
     first = starts[0] if starts else table.require(["x"], "NIH's own header for it is 'Bbox [x,y,w,h]'.")
     rows, boxes = read_boxes(table, range(first, first + 4))
-    spellings = {match_key(name): name for name in findings} | {"infiltrate": "infiltration"}
-
-    def finding(text: str) -> str:
-        if match_key(text) not in spellings:
-            raise ValueError(f"'{text}' is not one of NIH's findings.")
-        return spellings[match_key(text)]
-
-    names = table.parsed(table.require(["Finding Label"]), finding)[rows]
+    names = table.parsed(table.require(["Finding Label"]), _finding)[rows]
     images = pd.Index(ids).get_indexer(table.parsed(table.require(_IMAGE), image_id)[rows])
     return box_table(images[images >= 0], names[images >= 0], boxes[images >= 0])

@@ -14,7 +14,7 @@ from ecam.data.layouts.boxes import read_boxes
 from ecam.data.layouts.listing import Listing, box_table, children, find_file, make_listing
 from ecam.data.layouts.published import BOX_FRAME, files_of, image_id
 from ecam.data.layouts.rows import ImageRows
-from ecam.data.names import means_healthy
+from ecam.data.names import finding_name, means_healthy
 from ecam.data.settings import DataSettings
 from ecam.data.tables import Table, read_table, read_text
 from ecam.data.wording import count
@@ -52,7 +52,7 @@ def read(root: Path, settings: DataSettings) -> Listing:
         root, "stage_2_detailed_class_info.csv", "stage_[12]_detailed_class_info*.csv"
     ):
         classes = read_table(class_file, _ID)
-        names = _joined(classes, classes.require(["class"]), str.lower, ids)
+        names = _joined(classes, classes.require(["class"]), finding_name, ids)
         normal = {name for name in set(names) if means_healthy(name)}
         columns["healthy"] = np.array([name in normal for name in names]) & (labels == 0)
     else:

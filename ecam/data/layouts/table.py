@@ -1,6 +1,7 @@
 """The user's own CSV file, with a column per finding or a column of finding names."""
 
 import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -161,7 +162,20 @@ def _holds_labels(table: Table, column: int) -> bool:
 def _from_names(table: Table, column: int) -> _Labels:
     codes, name_lists = table.distinct(column, cells.finding_names)
     findings, labels, healthy = labels_from_names(name_lists)
-    return _Labels(findings, labels[codes], healthy[codes], [], [])
+    return _Labels(findings, labels[codes], healthy[codes], [], _near_misses(findings))
+
+
+def _near_misses(findings: list[str]) -> list[str]:
+    """A misspelt name is a finding of its own, and so a false negative for the one that was meant."""
+    some = findings[:200]  # more than that is free text
+    pairs = [
+        f"'{name}' and '{other}'"
+        for number, name in enumerate(some)
+        for other in get_close_matches(name, some[number + 1 :], n=1, cutoff=0.88)
+    ]
+    return (
+        [f"These names look alike, but are read as different findings: {examples(pairs)}."] if pairs else []
+    )
 
 
 def _from_own_columns(table: Table, own: list[int], used: list[int], blank: str | None) -> _Labels:
