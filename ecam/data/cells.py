@@ -15,7 +15,7 @@ _LABELS = {
 
 def _label_key(text: str) -> str:
     """1.0, 1,00 and 1.0E+00 are 1."""
-    return re.sub(r"(?<=\d)[.,]0+(e\+?0+)?$", "", finding_name(text).replace("\N{MINUS SIGN}", "-"))
+    return re.sub(r"(?<=\d)([.,]0+)?(e[+-]?0+)?$", "", finding_name(text).replace("\N{MINUS SIGN}", "-"))
 
 
 def is_label(text: str) -> bool:

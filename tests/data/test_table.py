@@ -111,7 +111,7 @@ def test_a_table_that_cannot_be_used_says_why(load, content, message):
 
 def test_a_column_per_finding(load):
     catalog = load(
-        "Path;Sex;Age;No Finding;Edema;Lung_Mass;AP/PA\na;1;51;;1,0;-1,0;AP\nb;0;1;1;0,00E+00;no;pa\nc;1;0;;;TRUE;LL"
+        "Path;Sex;Age;No Finding;Edema;Lung_Mass;AP/PA\na;1;51;;1,0;-1,0;AP\nb;0;1;1;0E+00;no;pa\nc;1;0;;;TRUE;LL"
     )
     assert catalog.findings == ("edema", "lung_mass")
     assert_array_equal(catalog.labels, [[1, np.nan], [0, 0], [np.nan, 1]])
