@@ -2,7 +2,7 @@ defaults:
   - _self_
   - data: auto
   - backbone: null  # one network instead of `members`, as in a sweep
-  - cam: cam
+  - cam: softcam
   - fusion: default
   - method: default
   - trainer: default
@@ -13,9 +13,11 @@ name: run
 output_dir: null  # null: a new folder under outputs/
 seed: 0
 
-# Each is a timm name, or {backbone: NAME} with any of size, pretrained, weights, epochs and learning_rate.
+# Each is a timm name, or {backbone: NAME} with any of size, pretrained, weights, epochs,
+# learning_rate and freeze_to_stride.
 members: [densenet169, densenet121, inception_resnet_v2]
 size: null  # null: each network's own
+cpu_size: 224  # the size that +profile=cpu takes
 pretrained: true
 weights: {}  # +weights.NAME=FILE loads that member's starting weights from a file
 
@@ -23,8 +25,8 @@ training:
   epochs: 10
   patience: 4  # epochs without a better validation AUROC
   batch_size: 32
-  learning_rate: 3.0e-4
-  head_learning_rate: 3.0e-3
+  learning_rate: 5.0e-4
+  head_learning_rate: 5.0e-3
   weight_decay: 0.01
   freeze_to_stride: null  # 4 leaves the stem and first stage as they are, which saves a third of the time
   workers: null  # null: none on a CPU, up to 8 for each GPU

@@ -1,8 +1,10 @@
 """The `ecam` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import argparse
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,13 @@ if TYPE_CHECKING:
     from ecam.data.settings import DataSettings
 
 _COLUMNS = ("image", "names", "patient", "split", "view")
+_OPTIONS = {
+    r"data\.columns\.findings(=\[NAME\])?": "--finding-column",
+    r"data\.columns\.(box|corner)s?(=\[\S+\])?": r"--\1-columns",
+    r"data\.columns\.(\w+)(=NAME)?": r"--\1-column",
+    r"data\.(table|blank)=": r"--\1 ",
+    r"\bdata=(folders|table)\b": r"--layout \1",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -133,7 +142,9 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _data_settings(options: argparse.Namespace) -> "DataSettings":
+@contextmanager
+def _data_of(options: argparse.Namespace) -> Iterator["DataSettings"]:
+    """Messages about data name training's overrides; here they name the options instead."""
     from ecam.data.settings import DataSettings
 
     columns = {name: getattr(options, f"{name}_column") for name in _COLUMNS}
@@ -143,7 +154,15 @@ def _data_settings(options: argparse.Namespace) -> "DataSettings":
         "corners": options.corner_columns,
     }
     values = {"root": options.data, "layout": options.layout, "table": options.table, "blank": options.blank}
-    return checked(DataSettings, values | {"columns": {key: name for key, name in columns.items() if name}})
+    try:
+        yield checked(
+            DataSettings, values | {"columns": {key: name for key, name in columns.items() if name}}
+        )
+    except EcamError as error:
+        message = str(error)
+        for override, option in _OPTIONS.items():
+            message = re.sub(override, option, message)
+        raise EcamError(message) from error
 
 
 def _running(options: argparse.Namespace) -> dict:
@@ -165,18 +184,25 @@ def _evaluate(options: argparse.Namespace) -> None:
     """Score an ensemble on labelled data."""
     from ecam.commands.evaluate import evaluate
 
-    data = _data_settings(options)
-    evaluate(
-        options.ensemble, data, options.out, split=options.split, sanity=options.sanity, **_running(options)
-    )
+    with _data_of(options) as data:
+        evaluate(
+            options.ensemble,
+            data,
+            options.out,
+            split=options.split,
+            sanity=options.sanity,
+            **_running(options),
+        )
 
 
 def _inspect(options: argparse.Namespace) -> int:
     """Report what a data folder holds, and what is wrong with it."""
     from ecam.data.inspection import inspect_data
 
-    print(inspect_data(_data_settings(options)).text())
-    return 0
+    with _data_of(options) as data:
+        inspection = inspect_data(data)
+    print(inspection.text())
+    return 0 if inspection.sound else 1
 
 
 def _combine(options: argparse.Namespace) -> None:

@@ -6,7 +6,11 @@ import subprocess
 import sys
 import time
 
+import numpy as np
+import pydicom
 import torch
+from PIL import Image
+from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian, generate_uid
 
 from ecam.ensemble.ensemble import Ensemble
 from ecam.ensemble.manifest import FindingSpec, Manifest, Voter
@@ -15,6 +19,7 @@ from ecam.members.backbones import preprocessing_of
 from ecam.members.member import Member
 from ecam.members.spec import MemberSpec
 
+SECRETS = ("Quimby", "19570315", "MRN4471")  # a made-up name, birth date and id
 # Overrides that make a run take seconds.
 QUICK = [
     "members=[test_resnet,test_efficientnet]",
@@ -95,3 +100,18 @@ def kill_when(condition, *arguments):
 
 def lines_of(folder):
     return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
+
+
+def write_dicom(path, source, patient=""):
+    data = pydicom.Dataset()
+    data.set_pixel_data(np.array(Image.open(source).convert("L")), "MONOCHROME2", 8)
+    data.SOPClassUID, data.Modality, data.BodyPartExamined = (
+        DigitalXRayImageStorageForPresentation,
+        "DX",
+        "HIP",
+    )
+    data.StudyInstanceUID, data.SeriesInstanceUID = generate_uid(), generate_uid()
+    data.PatientName, data.PatientBirthDate, data.PatientID = SECRETS
+    data.PatientID += patient
+    data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    data.save_as(path, enforce_file_format=True)

@@ -1,1 +1,2 @@
 backbone: vgg16
+learning_rate: 1.0e-4  # it has no batch norm

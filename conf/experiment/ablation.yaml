@@ -4,6 +4,7 @@ defaults:
   - override /method: paper
 
 name: ablation
+cpu_size: 128
 scoring:
   compare: [cam, gradcam, gradcampp, hirescam, xgradcam, layercam, eigencam, scorecam, ablationcam]
   pictures: 50

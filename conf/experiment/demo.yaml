@@ -8,7 +8,6 @@ data:
   root: data/phantoms
 method:
   stride: 8
-  top_share: 0.04
 training:
   epochs: 6
   batch_size: 16

@@ -1,4 +1,6 @@
 stride: 16  # null keeps each network whole
-pooling: top  # average, top or pcam
+pooling: pcam  # or average, or top: the mean of the highest `top_share` of positions
 top_share: 0.1
 mirror: true  # average the answers for the image and its mirror image
+start_logit: -3.0  # every position starts at "nothing here", and training raises only those that show the finding
+swap_tiles: 0.7  # the share of batches whose images exchange tiles

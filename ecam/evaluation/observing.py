@@ -13,7 +13,7 @@ from ecam.data.catalog import Catalog
 from ecam.ensemble.ensemble import Ensemble
 from ecam.ensemble.evidence import Evidence, Pair, maps_for
 from ecam.ensemble.voting import vote
-from ecam.maps.methods import REFERENCE, SLOW
+from ecam.maps.methods import REFERENCE, SLOW, is_defined
 
 Batch = tuple[list[int], dict[int, Tensor]]  # rows, and their uint8 squares (images, size, size) by size
 
@@ -65,7 +65,7 @@ class Observer:
         maps = {
             method: maps_for(method, looks, rows, where)
             for method, where in wanted.items()
-            if method != "cam" or all(member.has_class_map for member in ensemble.members)
+            if all(is_defined(method, member) for member in ensemble.members)
         }
         return Evidence(dict(zip(rows, logits, strict=True)), maps).detached()
 

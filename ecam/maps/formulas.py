@@ -13,6 +13,8 @@ from torch import Tensor
 from ecam.errors import EcamError
 from ecam.members.runner import Look
 
+_NEIGHBOUR = 0.125  # the weight of each neighbouring cell, against 1 for the cell itself
+
 
 def cam(look: Look, findings: Sequence[int]) -> Tensor:
     """CAM (Zhou et al. 2016): sum_k w_k A_k, with w from the last layer. It keeps its sign."""
@@ -22,6 +24,18 @@ def cam(look: Look, findings: Sequence[int]) -> Tensor:
     if member.class_weights is None:
         raise EcamError(f"Plain CAM is undefined for {member.spec.backbone}: its head has hidden layers.")
     return torch.einsum("fc,nchw->nfhw", member.class_weights[list(findings)], look.features)
+
+
+def soft_cam(look: Look, findings: Sequence[int]) -> Tensor:
+    """Ours: softplus(CAM), lightly blurred.
+
+    A position's logit s becomes -log(1 - sigmoid(s)), so all that is surely healthy is equally 0.
+    """
+    maps = torch.nn.functional.softplus(cam(look, findings))
+    for axis, padding in ((2, (0, 0, 1, 1)), (3, (1, 1))):
+        padded, cells = torch.nn.functional.pad(maps, padding), maps.shape[axis]
+        maps = maps + _NEIGHBOUR * (padded.narrow(axis, 0, cells) + padded.narrow(axis, 2, cells))
+    return maps
 
 
 def grad_cam(look: Look, findings: Sequence[int]) -> Tensor:

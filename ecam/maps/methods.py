@@ -16,6 +16,7 @@ from ecam.members.runner import Look
 REFERENCE = "library_gradcampp"
 
 METHODS: dict[str, tuple[str, Callable[[Look, Sequence[int]], Tensor]]] = {
+    "softcam": ("Soft CAM", formulas.soft_cam),
     "cam": ("CAM", formulas.cam),
     "gradcam": ("Grad-CAM", formulas.grad_cam),
     "gradcampp": ("Grad-CAM++", formulas.grad_cam_plus_plus),
@@ -36,9 +37,13 @@ def known_method(name: str) -> str:
     return name
 
 
+def is_defined(method: str, member: Member) -> bool:
+    return member.has_class_map or method not in ("cam", "softcam")
+
+
 def require_defined(method: str, members: Sequence[Member]) -> None:
     for member in members:
-        if method == "cam" and not member.has_class_map:
+        if not is_defined(method, member):
             raise EcamError(
                 f"Plain CAM is undefined for the whole {member.spec.backbone}; choose cam=gradcam."
             )

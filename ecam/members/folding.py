@@ -66,7 +66,11 @@ def _absorb_followers(traced: fx.GraphModule, node: fx.Node, kernel: Convolution
         (follower,) = node.users
         module, plain = _module(traced, follower), len(node.args) == 1
         others = [argument for argument in follower.args if argument is not node]
-        if plain and type(module) in (nn.BatchNorm2d, BatchNormAct2d) and module.track_running_stats:
+        if (
+            plain
+            and type(module) in (nn.BatchNorm2d, BatchNormAct2d)
+            and getattr(module, "track_running_stats", False)
+        ):
             kernel.rescale(*norm_as_line(module))
             kernel.follow_with(getattr(module, "act", nn.Identity()))
         elif isinstance(module, nn.Identity | nn.Dropout | nn.ReLU | nn.ReLU6):

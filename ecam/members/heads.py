@@ -1,5 +1,6 @@
 """A head that scores every position, then pools the scores."""
 
+import torch
 from torch import Tensor, nn
 
 from ecam.members.spec import Pooling
@@ -19,15 +20,17 @@ class MapHead(nn.Module):
         self.norm = nn.BatchNorm2d(channels, affine=False)
         self.score = nn.Conv2d(channels, findings, 1)
         nn.init.normal_(self.score.weight, std=0.01)
-        # Starting from "nothing here" makes a member raise only the positions that show the finding.
-        nn.init.constant_(self.score.bias, -3.0)  # type: ignore[arg-type]
 
     def class_map(self, features: Tensor) -> Tensor:
-        """(images, channels, h, w) to logits (images, findings, h, w)."""
-        return self.score(self.norm(features))
+        """(images, channels, h, w) to logits (images, findings, h, w), in float32."""
+        with torch.autocast(features.device.type, enabled=False):
+            return self.score(self.norm(features.float()))
 
     def forward(self, features: Tensor) -> Tensor:
-        scores = self.class_map(features).flatten(2)
+        return self.pool(self.class_map(features))
+
+    def pool(self, class_map: Tensor) -> Tensor:
+        scores = class_map.flatten(2)
         if self.pooling == "top":
             return scores.topk(max(1, round(self.top_share * scores.shape[2]))).values.mean(2)
         if self.pooling == "pcam":

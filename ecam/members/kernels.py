@@ -52,7 +52,7 @@ class Convolution(nn.Module):
             conv = (self.packed, self.bias, *self.geometry)
             if residual is None:
                 y = ops._convolution_pointwise.default(x, *conv, "relu" if relu else "none", [], "")
-            elif residual.shape[1:] == (len(self.bias), *x.shape[2:]) and self.geometry[1] == [1, 1]:
+            elif residual.shape == (len(x), len(self.bias), *x.shape[2:]) and self.geometry[1] == [1, 1]:
                 y = ops._convolution_pointwise.binary(
                     x, residual, *conv, "add", None, "relu" if relu else None, [], None
                 )

@@ -30,6 +30,7 @@ class Member(nn.Module):
             end_at_stride(self.network, spec.backbone, spec.stride)
         self.head: MapHead | None = None
         features = self._try_out()
+        self.cells: int = features.shape[2]  # across its map
         if spec.stride or spec.pooling != "average":
             self.head = MapHead(features.shape[1], findings, spec.pooling, spec.top_share)
         self._linear = self.head is None and self._head_is_linear(features)
@@ -74,8 +75,12 @@ class Member(nn.Module):
             features = self.eval().forward_features(torch.zeros(1, 3, size, size))
         except (RuntimeError, AssertionError) as error:
             raise EcamError(f"{name} cannot take images of {size} pixels: {error}") from error
+        if isinstance(features, list | tuple):  # parallel branches, as in HRNet
+            raise EcamError(
+                f"{name} has no single output at that stage; keep it whole with method.stride=null."
+            )
         channels_first = getattr(self.network, "output_fmt", "NCHW") == "NCHW"
-        if not (isinstance(features, Tensor) and features.ndim == 4 and channels_first):
+        if not (features.ndim == 4 and channels_first):
             raise EcamError(f"{name} gives tokens, not a grid of features; choose a convolutional network.")
         if features.shape[2] != features.shape[3] or features.shape[2] < 2:
             raise EcamError(f"{name} gives no map of 2 x 2 cells or more at {size} pixels; raise `size`.")

@@ -52,7 +52,7 @@ class NASNetMobile(nn.Module):
 
 def _stage(width: int, earlier: int, latest: int) -> nn.ModuleList:
     """Each cell reads the outputs of the two before it, whose channel counts are `earlier` and `latest`."""
-    cells = [FirstCell(earlier, width // 2, latest, width, pad_type="same")]
+    cells: list[nn.Module] = [FirstCell(earlier, width // 2, latest, width, pad_type="same")]
     for index in range(1, _CELLS_PER_STAGE):
         cells.append(
             NormalCell(latest if index == 1 else 6 * width, width, 6 * width, width, pad_type="same")

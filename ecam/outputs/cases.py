@@ -28,7 +28,7 @@ def case_id(path: Path) -> str:
 def write_case(
     folder: Path, result: Result, stem: str, *, pictures: bool, truth: Mapping[str, Truth] | None = None
 ) -> Line:
-    line = result.to_dict() | {"id": stem}
+    line: Line = result.to_dict() | {"id": stem}
     for index, (finding, entry) in enumerate(zip(result.findings, line["findings"], strict=True)):
         if (mask := finding.mask) is not None:
             name = (

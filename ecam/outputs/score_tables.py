@@ -30,7 +30,7 @@ _VIEWS = {key: _CLASSIFICATION[key] for key in ("recall", "precision", "auroc")}
 _NAMES = {"paper_rule": "paper's rule", "control": "fixed-box control"}
 
 
-def shown(estimate: Mapping[str, float | None] | None) -> str:
+def shown(estimate: Mapping[str, Any] | None) -> str:
     if estimate is None or estimate["value"] is None:
         return "undefined"
     interval = "" if estimate["low"] is None else f" [{estimate['low']:.3f}, {estimate['high']:.3f}]"

@@ -42,8 +42,8 @@ class ScoredCases:
         verdict = vote(self.evidence.logits_of([row]), ensemble.manifest.findings)
         labels = labels_of(self.catalog, [row], ensemble.findings)[0]
         maps = {
-            (0, int(index)): observed[row, index]
-            for index in np.flatnonzero(verdict.present[0] | (labels == 1))
+            (0, index): observed[row, index]
+            for index in np.flatnonzero(verdict.present[0] | (labels == 1)).tolist()
         }
         (result,) = ensemble.conclude([read_radiograph(self.catalog.path(row))], verdict, maps)
         truth = {}

@@ -21,6 +21,8 @@ _SAME_STUDY = re.compile(r"-|\+*(backbone|seed|training\.workers)=|[+~]*hydra[./
 
 def sweep(arguments: list[str], launch: Callable[[list[str]], None]) -> int:
     """`arguments` are without the -m. Returns the exit status, which is not 0 if a job of this call failed."""
+    if (root := value_of(arguments, "data.root")) and not Path(root).expanduser().is_dir():
+        raise EcamError(f"data.root is not a folder: {root}")  # once, not once for every job
     given = value_of(arguments, "output_dir")
     folder = Path(given) if given else _default_folder(arguments)
     earlier = _failures(folder)

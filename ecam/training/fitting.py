@@ -28,7 +28,10 @@ def is_finished(folder: Path) -> bool:
 
 def starting_member(plan: Plan, findings: int, seed: int) -> Member:
     torch.manual_seed(seed)
-    return Member(plan.spec, findings, plan.start)
+    member = Member(plan.spec, findings, plan.start)
+    if member.head:
+        torch.nn.init.constant_(member.head.score.get_parameter("bias"), plan.method.start_logit)
+    return member
 
 
 def finished_member(plan: Plan, findings: int, folder: Path) -> tuple[Member, dict[str, Any]]:
@@ -45,7 +48,7 @@ def fit_member(
     member = starting_member(plan, train.labels.shape[1], seed)
     if plan.start and plan.training.freeze_to_stride:
         freeze_to_stride(member.network, plan.training.freeze_to_stride)
-    module = MemberModule(member, plan.training, train.labels, seed)
+    module = MemberModule(member, plan, train.labels, seed)
     common: dict[str, Any] = {"dirpath": last.parent, "enable_version_counter": False}
     best = ModelCheckpoint(filename="best", monitor=SCORE, mode="max", save_weights_only=True, **common)
     trainer = make_trainer(

@@ -13,7 +13,8 @@ from torchmetrics.functional.classification import binary_auroc
 
 from ecam.errors import EcamError
 from ecam.members.member import Member
-from ecam.training.settings import Training
+from ecam.training.settings import Plan
+from ecam.training.tiles import logits_with_swapped_tiles
 
 SCORE = "val/auroc"
 _WARM_UP = 0.15  # share of the steps
@@ -27,9 +28,10 @@ class MemberModule(pl.LightningModule):
 
     positive_weight: Tensor
 
-    def __init__(self, member: Member, settings: Training, labels: NDArray[np.float32], seed: int) -> None:
+    def __init__(self, member: Member, plan: Plan, labels: NDArray[np.float32], seed: int) -> None:
         super().__init__()
-        self.member, self.settings, self.seed = member.to(memory_format=torch.channels_last), settings, seed  # type: ignore[call-overload]
+        self.member = member.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.settings, self.swap_tiles, self.seed = plan.training, plan.method.swap_tiles, seed
         ratio = (labels == 0).sum(0) / np.maximum((labels == 1).sum(0), 1)
         weight = torch.tensor(ratio, dtype=torch.float32).clamp(1 / _MOST_WEIGHT, _MOST_WEIGHT)
         self.register_buffer("positive_weight", weight, persistent=False)
@@ -49,7 +51,11 @@ class MemberModule(pl.LightningModule):
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         _, squares, labels = batch
-        loss = self.loss(self.member(self.member.prepare(squares)), labels)
+        if self.member.head and torch.rand(()) < self.swap_tiles:
+            logits = logits_with_swapped_tiles(self.member, self.member.head, squares)
+        else:
+            logits = self.member(self.member.prepare(squares))
+        loss = self.loss(logits, labels)
         self._require_finite(loss)
         self.log("train/loss", loss, prog_bar=True)
         return loss
@@ -87,8 +93,12 @@ class MemberModule(pl.LightningModule):
     def configure_optimizers(self) -> Any:
         head = list(self.member.last_layer.parameters())
         body = [p for p in self.member.parameters() if p.requires_grad and not any(p is one for one in head)]
+        groups: list[dict[str, Any]] = [
+            {"params": body},
+            {"params": head, "lr": self.settings.head_learning_rate},
+        ]
         optimiser = torch.optim.AdamW(
-            [{"params": body}, {"params": head, "lr": self.settings.head_learning_rate}],
+            groups,
             lr=self.settings.learning_rate,
             weight_decay=self.settings.weight_decay,
             fused=self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val,

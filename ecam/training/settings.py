@@ -25,6 +25,7 @@ class Choice(Strict):
     weights: Path | None = None
     epochs: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
+    freeze_to_stride: PositiveInt | None = None
 
 
 class Method(Strict):
@@ -32,6 +33,8 @@ class Method(Strict):
     pooling: Pooling
     top_share: float = 0.1
     mirror: bool
+    start_logit: float = 0.0
+    swap_tiles: float = Field(default=0.0, ge=0, le=1)
 
 
 class Cam(Strict):
@@ -79,6 +82,7 @@ class Plan(Strict):
 
     spec: MemberSpec
     start: Path | bool  # a weights file, True for the published weights, False for random ones
+    method: Method
     training: Training
 
 
@@ -110,6 +114,7 @@ class Settings(Strict):
             plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             raise EcamError(str(error).splitlines()[0]) from error
+        del plain["cpu_size"]  # it reaches `size` through the profile
         if backbone := plain.pop("backbone", None):
             plain["members"] = [backbone]
         plain["data"]["root"] = Path(str(plain["data"]["root"])).expanduser().resolve()
@@ -127,15 +132,30 @@ class Settings(Strict):
             own = preprocessing_of(choice.backbone)
             own["size"] = choice.size or self.size or own["size"]
             spec = checked(
-                MemberSpec, {"name": name, "backbone": choice.backbone, **own, **dict(self.method)}
+                MemberSpec,
+                {
+                    "name": name,
+                    "backbone": choice.backbone,
+                    **own,
+                    **self.method.model_dump(exclude={"start_logit", "swap_tiles"}),
+                },
             )
             file = choice.weights or self.weights.get(stem)
             download = self.pretrained and choice.pretrained is not False
-            changes = choice.model_dump(include={"epochs", "learning_rate"}, exclude_none=True)
+            changes = choice.model_dump(
+                include={"epochs", "learning_rate", "freeze_to_stride"}, exclude_none=True
+            )
             if self.scoring.meaningless:
                 changes.pop("epochs", None)
             start = file.expanduser() if file else download
-            plans.append(Plan(spec=spec, start=start, training=self.training.model_copy(update=changes)))
+            plans.append(
+                Plan(
+                    spec=spec,
+                    start=start,
+                    method=self.method,
+                    training=self.training.model_copy(update=changes),
+                )
+            )
         return plans
 
     def essentials(self) -> dict[str, Any]:
@@ -144,7 +164,7 @@ class Settings(Strict):
 
 
 def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

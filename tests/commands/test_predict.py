@@ -7,13 +7,10 @@ import pydicom
 import pytest
 from filelock import FileLock
 from PIL import Image
-from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian, generate_uid
 
 import ecam
 from ecam.cli import main
 from tests import tiny
-
-SECRETS = ("Quimby", "19570315", "MRN4471")
 
 
 @pytest.fixture
@@ -32,20 +29,6 @@ def predict(saved_ensemble, inputs, tmp_path):
         return main(["predict", str(ensemble), str(inputs), "--out", str(out), *options])
 
     return run
-
-
-def write_dicom(path, source):
-    data = pydicom.Dataset()
-    data.set_pixel_data(np.array(Image.open(source).convert("L")), "MONOCHROME2", 8)
-    data.SOPClassUID, data.Modality, data.BodyPartExamined = (
-        DigitalXRayImageStorageForPresentation,
-        "DX",
-        "HIP",
-    )
-    data.StudyInstanceUID, data.SeriesInstanceUID = generate_uid(), generate_uid()
-    data.PatientName, data.PatientBirthDate, data.PatientID = SECRETS
-    data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    data.save_as(path, enforce_file_format=True)
 
 
 def contents(folder):
@@ -155,7 +138,7 @@ def test_a_killed_job_goes_on_without_redoing_or_repeating(saved_ensemble, phant
 
 
 def test_prediction_is_private_offline_and_free_of_the_training_stack(saved_ensemble, inputs, tmp_path):
-    write_dicom(inputs / "scan.dcm", inputs / "ward (1)" / "chest.png")
+    tiny.write_dicom(inputs / "scan.dcm", inputs / "ward (1)" / "chest.png")
     script = """
 import sys
 sockets = []
@@ -170,7 +153,7 @@ print(status, sockets, [name for name in ("hydra", "pytorch_lightning", "albumen
     assert done.stdout.splitlines()[-1] == "0 [] []"
     public = [content for path, content in contents(out).items() if path.suffix != ".dcm"]
     everything = b"".join([*public, done.stdout.encode(), done.stderr.encode()])
-    assert [secret for secret in SECRETS if secret.encode() in everything] == []
+    assert [secret for secret in tiny.SECRETS if secret.encode() in everything] == []
     lines = {Path(line["image"]).suffix: line for line in tiny.lines_of(out)}
     assert "not a DICOM" in lines[".png"]["notes"][0]
     assert lines[".dcm"]["flags"]

@@ -109,6 +109,16 @@ def test_cam_is_the_last_layer_applied_at_each_position():
     torch.testing.assert_close(make_maps("cam", look, [1])[:, 0], expected, atol=1e-4, rtol=0)
 
 
+def test_soft_cam_by_hand():
+    member = tiny.member(stride=16)
+    logits = torch.tensor([[-40.0, -20, -30], [-30, 8, -20], [-20, -30, -40]])
+    member.head.class_map = lambda _: logits.expand(1, 2, 3, 3)
+    look = Runner(member, torch.device("cpu"), torch.float32).look(tiny.squares(1, 64))
+    corner, side = 0.0, (1 - 1 / 8) / (8 - 1 / 8)  # 8 spreads as 1 to the sides and 1/8 to the corners
+    expected = torch.tensor([[corner, side, corner], [side, 1, side], [corner, side, corner]])
+    torch.testing.assert_close(make_maps("softcam", look, [0])[0, 0], expected, atol=1e-4, rtol=0)
+
+
 def test_cam_is_undefined_behind_hidden_layers():
     member = tiny.member("mobilenetv3_small_050")
     with pytest.raises(EcamError, match="undefined"):

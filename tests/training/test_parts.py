@@ -13,6 +13,7 @@ from ecam.training.batches import Labelled, Squares
 from ecam.training.module import MemberModule
 from ecam.training.overrides import composed
 from ecam.training.settings import Settings
+from ecam.training.tiles import logits_with_swapped_tiles
 from tests import tiny
 
 OPTIONS = [
@@ -92,7 +93,22 @@ def test_augmentation_varies_by_image_and_epoch_and_repeats_for_a_seed(phantoms,
 
 def test_the_loss_balances_classes_and_leaves_unknown_labels_out():
     labels = np.array([[1], [0], [0], [0], [np.nan]], np.float32)
-    module = MemberModule(tiny.member(findings=1), settings().training, labels, 0)
+    module = MemberModule(tiny.member(findings=1), settings().plans()[0], labels, 0)
     logits = torch.zeros(5, 1, requires_grad=True)
     module.loss(logits, torch.tensor(labels)).backward()
     assert (logits.grad.flatten() * 8).tolist() == [-3, 1, 1, 1, 0]
+
+
+def test_swapped_tiles_return_their_scores_to_their_own_images():
+    member, squares, seen = tiny.member(stride=16, pooling="pcam"), tiny.squares(5, 64), []
+
+    def local_features(inputs):
+        seen.append(inputs)
+        return torch.nn.functional.avg_pool2d(inputs[:, :1], 16).expand(
+            -1, member.head.score.in_channels, -1, -1
+        )
+
+    member.forward_features = local_features
+    swapped = logits_with_swapped_tiles(member, member.head, squares)
+    torch.testing.assert_close(swapped, member(member.prepare(squares)))
+    assert (seen[0] != seen[1]).float().mean() > 0.5

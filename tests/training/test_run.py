@@ -86,6 +86,21 @@ def test_a_killed_run_keeps_finished_members_and_ends_as_if_never_killed(phantom
     assert weights(run) == weights(tiny.trained(phantoms, tmp_path / "whole", *longer))
 
 
+def test_a_run_on_dicom_files_splits_by_patient_and_names_nobody(phantoms, tmp_path, capfd):
+    for place, file in enumerate(sorted(phantoms.glob("*/*/*.png"))):
+        (tmp_path / "data" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        tiny.write_dicom(tmp_path / "data" / file.parent.name / f"{place}.dcm", file, patient=str(place // 2))
+    run = tiny.trained(tmp_path / "data", tmp_path / "run", "training.epochs=1", "members=[test_resnet]")
+    split = pd.read_csv(run.path / "split.csv")
+    assert split.groupby("patient")["split"].agg(["nunique", "size"]).drop_duplicates().values.tolist() == [
+        [1, 2]
+    ]
+    assert "localisation" not in run.scores()["findings"]["lesion"]
+    written = [file.read_bytes() for file in run.path.rglob("*") if file.is_file()]
+    everything = b"".join([*written, "".join(capfd.readouterr()).encode()])
+    assert [secret for secret in tiny.SECRETS if secret.encode() in everything] == []
+
+
 def test_no_run_overwrites_another(finished_run, phantoms, tmp_path, monkeypatch):
     written = finished_run.metrics.stat().st_mtime_ns
     tiny.trained(phantoms, finished_run.path)

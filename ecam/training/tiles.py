@@ -1,0 +1,27 @@
+"""Tile swapping, which makes a member judge each position by what is near it.
+
+Images of a batch exchange tiles, the member scores every position, and the scores go back to their own images
+before they are pooled. What lies beyond a tile then belongs to another patient, and tells the member nothing.
+"""
+
+import torch
+from torch import Tensor
+
+from ecam.members.heads import MapHead
+from ecam.members.member import Member
+
+_ROWS, _COLUMNS = 3, 4
+
+
+def logits_with_swapped_tiles(member: Member, head: MapHead, squares: Tensor) -> Tensor:
+    """uint8 (images, size, size) to logits (images, findings). The tiles' borders fall anew each time."""
+    images, size, cells = len(squares), squares.shape[1], member.cells
+    down, across = (
+        (torch.arange(cells) + torch.randint(cells, ())) * n // cells % n for n in (_ROWS, _COLUMNS)
+    )
+    tile = (down[:, None] * _COLUMNS + across).to(squares.device)
+    own = torch.arange(images, device=squares.device)[:, None, None]
+    cell_of_pixel = torch.arange(size, device=squares.device) * cells // size
+    mixed = squares.gather(0, (own + tile[cell_of_pixel][:, cell_of_pixel]) % images)
+    scores = head.class_map(member.forward_features(member.prepare(mixed)))
+    return head.pool(scores.gather(0, ((own - tile) % images)[:, None].expand_as(scores)))

@@ -1,0 +1,132 @@
+"""Time ecam beside the other ways of doing its job. Run nothing else meanwhile."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from tabulate import tabulate
+
+from ecam import atomic
+from ecam.members.hardware import pick_device, pick_dtype
+from experiments.machine import machine
+from experiments.speed import material
+
+GFLOP = 39  # an image, through the three members
+ROWS: dict[str, tuple[str, dict]] = {
+    "plain": ("pytorch-grad-cam, plain loop", {"kind": "grad-cam", "batch": 1}),
+    "batched": ("pytorch-grad-cam, batches of 8", {"kind": "grad-cam", "batch": 8}),
+    "torchcam": ("torchcam, at its best", {"kind": "torchcam", "batch": 4}),
+    "float32": ("ecam, float32", {"kind": "ecam", "precision": "float32"}),
+    "bare32": ("Bare forward passes, float32", {"kind": "bare", "precision": "float32"}),
+    "ecam": ("ecam, defaults", {"kind": "ecam"}),
+    "bare": ("Bare forward passes, defaults", {"kind": "bare"}),
+    "pictures": ("ecam, with pictures and page", {"kind": "ecam", "pictures": True}),
+    "fourteen": ("ecam, 14 findings, all present", {"kind": "ecam", "ensemble": "fourteen"}),
+    "default": ("ecam, the default method", {"kind": "ecam", "ensemble": "default"}),
+    "500": (
+        "Small members, pictures, 500 inputs",
+        {"kind": "ecam", "ensemble": "small", "pictures": True, "images": 500},
+    ),
+    "5000": (
+        "The same, 5,000 inputs",
+        {"kind": "ecam", "ensemble": "small", "pictures": True, "images": 5000},
+    ),
+    "train-plain": ("Training, plain Lightning", {"kind": "training", "plain": True, "images": 48}),
+    "train": ("Training, ecam", {"kind": "training", "plain": False, "images": 48}),
+}
+# A figure is one row's over another's.
+RATIOS = [
+    ("Defaults against the plain loop", "rate", "ecam", "plain", "10 or more"),
+    ("float32 against the plain loop", "rate", "float32", "plain", "5 or more"),
+    ("Share of the time inside the forward passes", "rate", "ecam", "bare", "over 0.85"),
+    ("Time with pictures, against without", "rate", "ecam", "pictures", "under 1.5"),
+    ("Time for 14 findings, against one", "rate", "ecam", "fourteen", "under 1.3"),
+    ("Training against the plain loop", "rate", "train", "train-plain", "2 or more"),
+    ("Peak memory for 5,000 inputs, against 500", "peak", "5000", "500", "under 1.1"),
+]
+
+
+def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
+    """GFLOP/s of the best of several products, through the same library as the convolutions."""
+    inputs = torch.randn(1, 2048, 64, 64, device=device, dtype=dtype).contiguous(
+        memory_format=torch.channels_last
+    )
+    weight, times = torch.randn(2048, 2048, 1, 1, device=device, dtype=dtype), []
+    for _ in range(8):
+        start = time.perf_counter()
+        torch.conv2d(inputs.expand(2, -1, -1, -1), weight)[0, 0, 0, 0].item()
+        times.append(time.perf_counter() - start)
+    return 2 * 8192 * 2048**2 / min(times) / 1e9
+
+
+def measure(job: dict, work: Path) -> dict[str, float]:
+    kind = job.get("ensemble", "paper")
+    if not (work / kind).exists():
+        material.write_ensemble(work / kind, kind, work / "images")
+    shutil.rmtree(work / "out", ignore_errors=True)
+    command = [sys.executable, "-m", "experiments.speed.contender", json.dumps(job), str(work)]
+    environment = os.environ | {"ECAM_CACHE": str(work / "out" / "cache")}
+    return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
+
+
+def report(figures: dict[str, dict[str, float]], images: int, device: torch.device) -> str:
+    rows = [
+        [
+            ROWS[key][0],
+            f"{one['rate']:.2f}",
+            f"{one['startup']:.1f}" if "startup" in one else "",
+            f"{one['peak']:.0f}",
+        ]
+        for key, one in figures.items()
+    ]
+    ratios = [
+        [name, f"{figures[above][what] / figures[below][what]:.2f}", target]
+        for name, what, above, below, target in RATIOS
+        if above in figures and below in figures
+    ]
+    rates = {str(dtype)[6:]: matmul_rate(device, dtype) for dtype in (torch.float32, pick_dtype(device))}
+    limits = [
+        f"{rate:.0f} GFLOP/s in {name}, or {rate / GFLOP:.1f} images a second" for name, rate in rates.items()
+    ]
+    parts = [
+        "# Speed",
+        f"`python -m experiments.speed`, {images} images, on {machine(device)}.",
+        tabulate(
+            rows, ["", "Images a second", "Start-up (s)", "Peak memory (MB)"], "github", disable_numparse=True
+        ),
+        f"Matrix products run at {'; and '.join(limits)}, at {GFLOP} GFLOP an image.",
+        tabulate(ratios, ["Ratio", "Measured", "Target"], "github", disable_numparse=True),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m experiments.speed", description=__doc__)
+    parser.add_argument("--images", type=int, default=130)
+    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    parser.add_argument("--only", nargs="+", choices=list(ROWS), default=list(ROWS), metavar="ROW")
+    parser.add_argument("--out", type=Path, help="also write the tables to this Markdown file")
+    options = parser.parse_args()
+    device = pick_device(options.device)
+    jobs = {key: {"images": options.images, "device": device.type} | ROWS[key][1] for key in options.only}
+    figures = {}
+    with tempfile.TemporaryDirectory() as folder:
+        material.write_dicoms(Path(folder, "images"), max(job["images"] for job in jobs.values()))
+        for key, job in jobs.items():
+            figures[key] = measure(job, Path(folder))
+            print(ROWS[key][0], figures[key], file=sys.stderr)
+    text = report(figures, options.images, device)
+    print(text)
+    if options.out:
+        atomic.write_text(options.out, text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""One row of the table, in a process of its own. It prints its figures as JSON."""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+STARTED = time.perf_counter()
+
+
+def ready(job: dict, files: list[Path], work: Path) -> Callable[[], object]:
+    """Everything before the first file is read: imports, weights, and ecam's folding."""
+    import torch
+
+    from ecam.members.hardware import keep_freed_memory, pick_device, pick_dtype
+
+    device, out = pick_device(job["device"]), work / "out"
+    folder, precision = work / job.get("ensemble", "paper"), job.get("precision", "auto")
+    if job["kind"] in ("grad-cam", "torchcam"):
+        from ecam.ensemble import storage
+        from experiments.speed import rivals
+
+        members = [member.to(device).eval() for member in storage.load(folder)[1]]
+        make = rivals.with_torchcam if job["kind"] == "torchcam" else rivals.with_grad_cam
+        explainers = [make(member, pick_dtype(device)) for member in members]
+        return lambda: rivals.run(members, explainers, files, out, job["batch"])
+
+    from ecam.commands.predict import Prediction
+    from ecam.ensemble.ensemble import Ensemble
+    from ecam.ensemble.streams import batch_size_for, in_streams
+
+    keep_freed_memory()
+    ensemble = Ensemble.load(folder, device=job["device"], precision=precision)
+    if job["kind"] == "ecam":
+        return lambda: Prediction(ensemble, "benchmark", out, pictures=job.get("pictures", False)).run(files)
+    batch = batch_size_for(device)
+    inputs = [
+        one.member.prepare(torch.randint(255, (batch, *[one.member.spec.size] * 2), device=device))
+        for one in ensemble.runners
+    ]
+
+    @torch.inference_mode()
+    def forward(some: object) -> list[float]:
+        return [
+            one.features(ours)[0, 0, 0, 0].item() for one, ours in zip(ensemble.runners, inputs, strict=True)
+        ]
+
+    return lambda: list(in_streams(forward, files, batch))
+
+
+def main() -> None:
+    job, work = json.loads(sys.argv[1]), Path(sys.argv[2])
+    files = sorted((work / "images").iterdir())[: job["images"]]
+    figures = {}
+    if job["kind"] == "training":
+        from ecam.members.hardware import keep_freed_memory
+        from experiments.speed.training import training_rate
+
+        if not job["plain"]:
+            keep_freed_memory()
+        figures["rate"] = training_rate(job["plain"], files, work / "out", job["device"])
+    else:
+        run = ready(job, files, work)
+        start = time.perf_counter()
+        run()
+        figures = {"rate": len(files) / (time.perf_counter() - start), "startup": start - STARTED}
+    # Linux's ru_maxrss starts from the parent's peak; VmHWM is this process's own.
+    if sys.platform == "linux":
+        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
+    else:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(json.dumps(figures | {"peak": peak}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""What the benchmark works on: phantoms as 1024-pixel DICOM files, and ensembles with random weights."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pydicom
+import torch
+from pydicom.encaps import encapsulate
+from pydicom.uid import JPEGBaseline8Bit, SecondaryCaptureImageStorage
+
+from ecam.data.phantoms import phantom
+from ecam.ensemble import storage
+from ecam.ensemble.manifest import FindingSpec, Manifest, Voter
+from ecam.images.reading import read_image, to_square
+from ecam.members.member import Member
+from ecam.training.overrides import composed
+from ecam.training.settings import Settings
+
+PAPER = ["+experiment=cardiomegaly", "method=paper", "pretrained=false"]
+# Overrides, and the number of findings.
+ENSEMBLES = {
+    "paper": (PAPER, 1),
+    "fourteen": (PAPER, 14),
+    "default": (["+experiment=cardiomegaly"], 1),
+    "small": (["+experiment=demo"], 1),
+}
+
+
+def write_dicoms(folder: Path, count: int) -> None:
+    """JPEG baseline in a Secondary Capture, as RSNA's are."""
+    folder.mkdir(parents=True)
+    random = np.random.default_rng(0)
+    chests = [phantom(1024, random, lesion=True)[0] for _ in range(10)]
+    for index in range(count):
+        pixels = np.roll(chests[index % 10], index // 10, 1)
+        data = pydicom.Dataset()
+        data.set_pixel_data(pixels, "MONOCHROME2", 8)
+        data.SOPClassUID, data.Modality = SecondaryCaptureImageStorage, "CR"
+        data.PixelData = encapsulate([bytes(imagecodecs.jpeg8_encode(pixels, level=90))])
+        data.file_meta.TransferSyntaxUID = JPEGBaseline8Bit
+        data.save_as(folder / f"{index:05d}.dcm", enforce_file_format=True)
+
+
+def write_ensemble(folder: Path, kind: str, images: Path) -> None:
+    """Every member votes for every finding, so each image needs all its maps, masks and boxes."""
+    overrides, findings = ENSEMBLES[kind]
+    settings, members = Settings.of(composed(overrides)), []
+    chests = [read_image(file) for file in sorted(images.iterdir())[:2]]
+    torch.manual_seed(0)
+    for plan in settings.plans():
+        member = Member(plan.spec, findings)
+        for norm in member.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.momentum = 1.0  # one batch gives activations of the size that trained ones have
+        with torch.no_grad():
+            member(member.prepare(torch.tensor(np.stack([to_square(one, plan.spec.size) for one in chests]))))
+        members.append(member)
+    fusion, voters = settings.fusion.unfitted, (Voter(threshold=0),) * len(members)
+    specs = [
+        FindingSpec(name=f"f{n}", voters=voters, fusion=fusion, unfitted_fusion=fusion)
+        for n in range(findings)
+    ]
+    manifest = Manifest(
+        findings=tuple(specs), members=tuple(one.spec for one in members), cam=settings.cam.name
+    )
+    storage.save(folder, manifest, members, ())
