@@ -17,9 +17,13 @@ seed: 0
 # learning_rate and freeze_to_stride.
 members: [densenet169, densenet121, inception_resnet_v2]
 size: null  # null: each network's own
-cpu_size: 224  # the size that +profile=cpu takes
 pretrained: true
 weights: {}  # +weights.NAME=FILE loads that member's starting weights from a file
+
+# What +profile=cpu takes; an experiment may need less.
+cpu:
+  size: 224
+  epochs: 6
 
 training:
   epochs: 10

@@ -4,7 +4,7 @@ defaults:
   - override /method: paper
 
 name: ablation
-cpu_size: 128
+cpu: {size: 128, epochs: 3}
 scoring:
   compare: [cam, gradcam, gradcampp, hirescam, xgradcam, layercam, eigencam, scorecam, ablationcam]
   pictures: 50

@@ -1,16 +1,17 @@
 # @package _global_
 name: cardiomegaly
 members: [densenet169, densenet121, inception_resnet_v2]
+cpu: {size: 160, epochs: 4}
 data:
   root: data/nih
   download: nih
   findings: [cardiomegaly]
 # A large heart is a matter of the whole chest's shape and of which side is which, not of local texture.
-cpu_size: 160
 method:
   mirror: false
   start_logit: 0.0
   swap_tiles: 0.0
 training:
+  head_learning_rate: 1.0e-3
   augment:
     mirror: false

@@ -1,7 +1,7 @@
 # @package _global_
 members: [resnet18, mobilenetv2_100, {backbone: resnet50, freeze_to_stride: 8}]
-size: ${cpu_size}
+size: ${cpu.size}
 training:
-  epochs: 6
+  epochs: ${cpu.epochs}
   learning_rate: 1.0e-3
   freeze_to_stride: 4

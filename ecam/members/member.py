@@ -33,6 +33,9 @@ class Member(nn.Module):
         self.cells: int = features.shape[2]  # across its map
         if spec.stride or spec.pooling != "average":
             self.head = MapHead(features.shape[1], findings, spec.pooling, spec.top_share)
+        else:
+            # timm scales some last layers by their few outputs, which leaves them too large to train away.
+            nn.init.normal_(self.last_layer.get_parameter("weight"), std=0.01)
         self._linear = self.head is None and self._head_is_linear(features)
         self.train()
 

@@ -114,7 +114,7 @@ class Settings(Strict):
             plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             raise EcamError(str(error).splitlines()[0]) from error
-        del plain["cpu_size"]  # it reaches `size` through the profile
+        del plain["cpu"]  # it reaches the other settings through the profile
         if backbone := plain.pop("backbone", None):
             plain["members"] = [backbone]
         plain["data"]["root"] = Path(str(plain["data"]["root"])).expanduser().resolve()
@@ -131,15 +131,8 @@ class Settings(Strict):
         for choice, stem, name in zip(self.members, short, unique_names(short), strict=True):
             own = preprocessing_of(choice.backbone)
             own["size"] = choice.size or self.size or own["size"]
-            spec = checked(
-                MemberSpec,
-                {
-                    "name": name,
-                    "backbone": choice.backbone,
-                    **own,
-                    **self.method.model_dump(exclude={"start_logit", "swap_tiles"}),
-                },
-            )
+            shape = self.method.model_dump(exclude={"start_logit", "swap_tiles"})
+            spec = checked(MemberSpec, {"name": name, "backbone": choice.backbone, **own, **shape})
             file = choice.weights or self.weights.get(stem)
             download = self.pretrained and choice.pretrained is not False
             changes = choice.model_dump(

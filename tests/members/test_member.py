@@ -102,3 +102,7 @@ def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, native, dtype):
 def test_a_missing_device_is_named():
     with pytest.raises(EcamError, match="cuda:99"):
         hardware.pick_device("cuda:99")
+
+
+def test_a_last_layer_with_one_output_starts_small():
+    assert tiny.member("mobilenetv2_100", findings=1).last_layer.weight.abs().max() < 0.1
