@@ -39,6 +39,11 @@ def reported(command: Callable[[], object]) -> int:
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         return 130
+    except SystemExit as stop:
+        if stop.code is not None:
+            raise
+        print("Stopped by a signal.", file=sys.stderr)  # Lightning's exit on SIGTERM would read as success
+        return 143
     return status if isinstance(status, int) else 0
 
 

@@ -20,9 +20,11 @@ def job(config: DictConfig) -> None:
     from ecam.training.settings import Settings
 
     keep_freed_memory()
-    if HydraConfig.get().mode is RunMode.MULTIRUN:
-        sweep_job(config)
-    elif status := reported(lambda: train(Settings.of(config))):
+    hydra_config = HydraConfig.get()
+    overrides = list(hydra_config.overrides.task)
+    if hydra_config.mode is RunMode.MULTIRUN:
+        sweep_job(config, overrides)
+    elif status := reported(lambda: train(Settings.of(config, overrides))):
         sys.exit(status)
 
 

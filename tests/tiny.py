@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -61,7 +62,7 @@ def member(backbone="test_resnet", findings=2, size=64, **settings):
 def ensemble(threshold=0.0, findings=("lesion", "pleural effusion"), **options):
     """Three members that vote for everything, unless the threshold is raised."""
     members = [
-        member("test_resnet", len(findings), stride=8, pooling="top", mirror=True),
+        member("test_resnet", len(findings), stride=8, pooling="top", mirror=True, zoom=1.3),
         member("test_efficientnet", len(findings), size=96),
         member("test_byobnet", len(findings), stride=16, pooling="pcam"),
     ]
@@ -89,13 +90,14 @@ def python(*arguments, cwd=None, **environment):
     return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True)
 
 
-def kill_when(condition, *arguments):
+def kill_when(condition, *arguments, how=signal.SIGKILL):
     command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while not condition():
             assert process.poll() is None, "the command ended before it could be killed"
             time.sleep(0.005)
-        process.kill()
+        process.send_signal(how)
+    return process.returncode
 
 
 def lines_of(folder):

@@ -9,8 +9,11 @@ data:
 # A large heart is a matter of the whole chest's shape and of which side is which, not of local texture.
 method:
   mirror: false
+  zoom: 1.0
   start_logit: 0.0
   swap_tiles: 0.0
+fusion:
+  cut: 0.5
 training:
   head_learning_rate: 1.0e-3
   augment:

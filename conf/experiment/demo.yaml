@@ -2,12 +2,10 @@
 # Small networks from random weights, on the phantoms of `ecam phantoms`. It downloads nothing.
 name: demo
 members: [resnet10t, resnet18, regnetx_002]
-size: 96
+size: 128
 pretrained: false
 data:
   root: data/phantoms
-method:
-  stride: 8
 training:
   epochs: 6
   batch_size: 16

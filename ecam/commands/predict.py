@@ -15,7 +15,7 @@ from ecam.images.finding_files import find_images
 from ecam.images.reading import Radiograph, read_radiograph
 from ecam.outputs.cases import Line, case_id, write_case
 from ecam.outputs.exports import write_exports
-from ecam.outputs.folder import SUBFOLDERS, Journal, claim, locked
+from ecam.outputs.folder import Journal, claim, is_output, locked
 from ecam.outputs.report.page import write_report
 from ecam.outputs.terminal import progress
 
@@ -127,21 +127,25 @@ def predict(
     batch_size: int | None = None,
 ) -> int:
     """Returns the exit status."""
-    own = [out.resolve() / name for name in SUBFOLDERS]
     found = find_images(inputs)
-    files = [file for file in found if not any(map(file.resolve().is_relative_to, own))]
+    files = [file for file in found if not is_output(file, out)]
     if not files:
         where = f"outside the results folder {out}" if found else f"in {', '.join(map(str, inputs))}"
         raise EcamError(f"There is no image {where}.")
     loaded = Ensemble.load(ensemble, device=device, precision=precision)
     job = Prediction(loaded, fingerprint(ensemble), out, findings, pictures, dicom)
-    return _summarise(job, job.run(files, overwrite=overwrite, batch_size=batch_size))
+    return _summarise(job, job.run(files, overwrite=overwrite, batch_size=batch_size), files)
 
 
-def _summarise(job: Prediction, journal: Journal) -> int:
+def _summarise(job: Prediction, journal: Journal, files: Sequence[Path]) -> int:
+    """Of this call's inputs."""
+    asked = set(map(case_id, files))
     counts: Counter[str] = Counter()
     present: Counter[str] = Counter()
     for line in journal.lines():
+        if line["id"] not in asked:
+            counts["earlier"] += 1
+            continue
         counts.update(explained="error" not in line, flagged=bool(line.get("flags")))
         present.update(finding["name"] for finding in line.get("findings", ()) if finding["present"])
         if error := line.get("error") or line.get("dicom_error"):
@@ -150,6 +154,8 @@ def _summarise(job: Prediction, journal: Journal) -> int:
                 print(f"{line['image']}: {error}", file=sys.stderr)
     print(f"{counts['explained']:d} explained, {counts['failed']} failed, {counts['flagged']:d} flagged.")
     print(", ".join(f"{name}: {present[name]} present" for name in job.ensemble.findings))
+    if counts["earlier"]:
+        print(f"The folder also holds {counts['earlier']} lines for inputs of earlier calls.")
     if job.ensemble.manifest.meaningless:
         print(MEANINGLESS)
     print(f"Results: {journal.final}" + (f"\nReview them: {job.out / 'report.html'}" if job.pictures else ""))

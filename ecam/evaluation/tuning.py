@@ -38,6 +38,10 @@ def tune(manifest: Manifest, evidence: Evidence, catalog: Catalog, fit: Collecti
 
 
 def marks_of(catalog: Catalog, rows: Iterable[int]) -> list[set[str]]:
-    """What identifies each image: hashes of its pixels and, in a published data set, of its name there."""
-    names = catalog.images[["digest", "uid"]].to_numpy()
+    """Hashes of what identifies each image: its pixels and, in a published data set, its name and its patient."""
+    patients = catalog.images["patient"]
+    # RSNA's images are NIH's, so the two share their patients' numbers.
+    published = patients.str.isdecimal() & (catalog.layout in ("nih", "rsna"))
+    table = catalog.images.assign(patient=("nih-patient/" + patients.str.lstrip("0")).where(published, ""))
+    names = table[["digest", "uid", "patient"]].to_numpy()
     return [{hashlib.sha256(name.encode()).hexdigest()[:16] for name in names[row] if name} for row in rows]

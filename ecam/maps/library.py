@@ -50,8 +50,15 @@ def library_maps(method: str, look: Look, findings: Sequence[int], *, whole: boo
         # Not as a context manager, which would swallow an IndexError.
         explainer = getattr(pytorch_grad_cam, method)(model, [model.layer], **own)
         explainer.get_target_width_height = lambda _: tuple(look.features.shape[:1:-1])
+        # Score-CAM holds a masked copy of its input for every channel, so it gets one image at a time.
+        batches = inputs.split(1 if whole else len(inputs))
         try:
-            maps = [explainer(inputs, [ClassifierOutputTarget(index)] * len(inputs)) for index in findings]
+            maps = [
+                np.concatenate(
+                    [explainer(some, [ClassifierOutputTarget(index)] * len(some)) for some in batches]
+                )
+                for index in findings
+            ]
         finally:
             explainer.activations_and_grads.release()
             look.member.zero_grad()

@@ -1,7 +1,7 @@
 """A results folder: whose it is, and its lines, which survive a kill."""
 
 import json
-import shutil
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +15,8 @@ from ecam.outputs.cases import Line
 
 JOB, PREDICTIONS, PARTIAL = "job.json", "predictions.jsonl", "predictions.partial"
 JOB_VERSION = 1
-SUBFOLDERS = ("masks", "pictures", "report", "dicom")
+_SUBFOLDERS = ("masks", "pictures", "report", "dicom")
+_CASE_FILE = re.compile(r"[\w-]*-[0-9a-f]{10}(\.[\w-]+)?\.(png|jpg|dcm)|identity\.txt")
 _FILES = (
     PREDICTIONS,
     PARTIAL,
@@ -44,10 +45,17 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def is_output(file: Path, folder: Path) -> bool:
+    """Whether ecam names a file so. Users may keep their own files in a folder such as `dicom/`."""
+    named = file.parent.name in _SUBFOLDERS and _CASE_FILE.fullmatch(file.name)
+    return bool(named) and file.parent.parent.resolve() == folder.resolve()
+
+
 def claim(folder: Path, job: dict[str, Any], *, overwrite: bool) -> None:
     """Make sure that whatever is in the folder belongs to this very job."""
     job = {"format_version": JOB_VERSION, **job}
-    taken = [folder / name for name in (*_FILES, *SUBFOLDERS) if (folder / name).exists()]
+    taken = [folder / name for name in _FILES if (folder / name).exists()]
+    taken += [file for name in _SUBFOLDERS for file in (folder / name).glob("*") if is_output(file, folder)]
     if (folder / JOB).exists():
         try:
             earlier = dict(json.loads((folder / JOB).read_bytes()))
@@ -65,7 +73,7 @@ def claim(folder: Path, job: dict[str, Any], *, overwrite: bool) -> None:
             f"{taken[0]} is in the way, and no predict or evaluate wrote it. Choose another --out."
         )
     for path in taken if overwrite else ():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        path.unlink()
     atomic.write_json(folder / JOB, job)
 
 

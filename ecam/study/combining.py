@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ecam.data.loading import load_catalog
 from ecam.ensemble import storage
@@ -12,7 +13,7 @@ from ecam.training.finishing import finish
 from ecam.training.overrides import composed
 from ecam.training.run import quieten
 from ecam.training.run_folder import RunFolder, split_identity
-from ecam.training.settings import Choice, Settings, unique_names
+from ecam.training.settings import Choice, Settings, left_to_fit, unique_names
 
 
 def find_runs(folders: Sequence[Path]) -> list[RunFolder]:
@@ -55,12 +56,9 @@ def combine(
         member.spec = member.spec.model_copy(update={"name": name})
 
     first, asked = runs[0].settings(), Settings.of(composed(overrides))
-    parts = {override.lstrip("+").split("=")[0].split(".")[0] for override in overrides}
-    if parts - {"cam", "fusion"}:
-        raise EcamError("Only cam and fusion can be set here; anything else needs training.")
     meaningless = any(run.scores()["meaningless"] for run in stored)
     settings = first.model_copy(
-        update={part: getattr(asked, part) for part in parts}
+        update=_changed(first, asked, overrides)
         | {
             "name": "combined",
             "output_dir": out,
@@ -86,6 +84,19 @@ def combine(
         ]
         finish(run, settings, catalog, members, records)
     return run
+
+
+def _changed(first: Settings, asked: Settings, overrides: Sequence[str]) -> dict[str, Any]:
+    """The first run's `cam` and `fusion`, with just the groups and keys that were overridden taken from `asked`."""
+    parts: dict[str, Any] = {"cam": first.cam, "fusion": first.fusion}
+    for key in sorted(override.lstrip("+").partition("=")[0] for override in overrides):
+        part, _, field = key.partition(".")
+        if part not in parts:
+            raise EcamError("Only cam and fusion can be set here; anything else needs training.")
+        new = getattr(asked, part)
+        parts[part] = parts[part].model_copy(update={field: getattr(new, field)}) if field else new
+    parts["fusion"] = parts["fusion"].model_copy(update={"fit": left_to_fit(parts["fusion"].fit, overrides)})
+    return parts
 
 
 def validation_score(run: RunFolder, member: str, by: str) -> float:

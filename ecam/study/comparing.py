@@ -29,13 +29,10 @@ _CLASSIFICATION = {"accuracy": "Accuracy", "recall": "Recall", "precision": "Pre
 
 @dataclass(frozen=True)
 class Job:
+    name: str  # jobs of one name differ only in their seed
     settings: Settings
     scores: dict[str, Any]
     evidence: Evidence
-
-    @property
-    def name(self) -> str:
-        return " + ".join(self.scores["members"])
 
     @property
     def validation_auroc(self) -> float:

@@ -23,6 +23,7 @@ _READING = (
     "Scores are on the test split, with 95% bootstrap intervals over patients. With several seeds, the value and "
     "the interval's ends are means over the seeds, and sd is the values' standard deviation."
 )
+_PER_JOB = ("seed", "members", "weights.", "trainer.accelerator", "trainer.devices", "trainer.num_nodes")
 
 
 def summarise(folder: Path) -> int:
@@ -68,10 +69,10 @@ def _sheets(runs: list[RunFolder]) -> tuple[list[Sheet], list[str]]:
     """Runs are compared only with those that share their data and settings."""
     groups: dict[str, list[Job]] = defaultdict(list)
     catalogs: dict[str, Catalog] = {}
-    for run in runs:
-        job, catalog = Job(run.settings(), run.scores(), Evidence.load(run.evidence)), run.catalog()
+    for run, name in zip(runs, _names(runs), strict=True):
+        job, catalog = Job(name, run.settings(), run.scores(), Evidence.load(run.evidence)), run.catalog()
         shared = {
-            key: value for key, value in job.settings.essentials().items() if key not in ("seed", "members")
+            key: value for key, value in job.settings.essentials().items() if not key.startswith(_PER_JOB)
         }
         key = json.dumps(shared | {"split": split_identity(catalog)[:6]})
         groups[key].append(job)
@@ -89,3 +90,22 @@ def _sheets(runs: list[RunFolder]) -> tuple[list[Sheet], list[str]]:
                 sheet.title += " (meaningless)" if MEANINGLESS in jobs[0].scores["notes"] else ""
                 sheets.append(sheet)
     return sheets, list(notes)
+
+
+def _names(runs: list[RunFolder]) -> list[str]:
+    """Each run's networks, with whichever of their own settings tell it from other runs of those networks."""
+    own = []
+    for run in runs:
+        settings = run.settings()
+        values = {f"{key}={value}" for one in settings.members for key, value in one if value is not None}
+        own.append(
+            (
+                " + ".join(run.scores()["members"]),
+                values | {f"weights={f}" for f in settings.weights.values()},
+            )
+        )
+    names = []
+    for name, values in own:
+        differing = values - set.intersection(*(others for other, others in own if other == name))
+        names.append(f"{name} ({', '.join(sorted(differing))})" if differing else name)
+    return names

@@ -22,6 +22,18 @@ from ecam.training.trainers import make_trainer
 _RECORD, _WEIGHTS, _CHECKPOINTS = "training.json", "best.safetensors", "checkpoints"
 
 
+class _Checkpoint(ModelCheckpoint):
+    """Lightning forgets the best score when a run's folder has been moved or renamed."""
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        def here(path: str) -> str:
+            return path and str(Path(str(self.dirpath), Path(path).name))
+
+        paths = {key: here(value) for key, value in state_dict.items() if key.endswith("_model_path")}
+        scores = {here(path): score for path, score in state_dict["best_k_models"].items()}
+        super().load_state_dict(state_dict | paths | {"dirpath": self.dirpath, "best_k_models": scores})
+
+
 def is_finished(folder: Path) -> bool:
     return (folder / _RECORD).exists()
 
@@ -50,9 +62,10 @@ def fit_member(
         freeze_to_stride(member.network, plan.training.freeze_to_stride)
     module = MemberModule(member, plan, train.labels, seed)
     common: dict[str, Any] = {"dirpath": last.parent, "enable_version_counter": False}
-    best = ModelCheckpoint(filename="best", monitor=SCORE, mode="max", save_weights_only=True, **common)
+    best = _Checkpoint(filename="best", monitor=SCORE, mode="max", save_weights_only=True, **common)
     trainer = make_trainer(
         options,
+        default_root_dir=folder,
         max_epochs=plan.training.epochs,
         use_distributed_sampler=False,
         logger=TensorBoardLogger(folder, name="", version="", default_hp_metric=False),
@@ -61,7 +74,7 @@ def fit_member(
             LearningRateMonitor(),
             *[TQDMProgressBar(refresh_rate=5)] * options.get("enable_progress_bar", True),
             best,
-            ModelCheckpoint(filename="last", **common),
+            _Checkpoint(filename="last", **common),
         ],
     )
     data = MemberData(train, val, plan.spec.size, plan.training, seed)

@@ -16,7 +16,7 @@ from ecam.members.member import Member
 from ecam.training.settings import Plan
 from ecam.training.tiles import logits_with_swapped_tiles
 
-SCORE = "val/auroc"
+SCORE = "val/merit"  # picks the best epoch
 _WARM_UP = 0.15  # share of the steps
 _MOST_WEIGHT = 30.0
 
@@ -31,7 +31,7 @@ class MemberModule(pl.LightningModule):
     def __init__(self, member: Member, plan: Plan, labels: NDArray[np.float32], seed: int) -> None:
         super().__init__()
         self.member = member.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.settings, self.swap_tiles, self.seed = plan.training, plan.method.swap_tiles, seed
+        self.settings, self.method, self.seed = plan.training, plan.method, seed
         ratio = (labels == 0).sum(0) / np.maximum((labels == 1).sum(0), 1)
         weight = torch.tensor(ratio, dtype=torch.float32).clamp(1 / _MOST_WEIGHT, _MOST_WEIGHT)
         self.register_buffer("positive_weight", weight, persistent=False)
@@ -51,7 +51,7 @@ class MemberModule(pl.LightningModule):
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         _, squares, labels = batch
-        if self.member.head and torch.rand(()) < self.swap_tiles:
+        if self.member.head and torch.rand(()) < self.method.swap_tiles:
             logits = logits_with_swapped_tiles(self.member, self.member.head, squares)
         else:
             logits = self.member(self.member.prepare(squares))
@@ -81,7 +81,11 @@ class MemberModule(pl.LightningModule):
         ]
         self.log("val/loss", loss, sync_dist=True)
         # With no finding that has both classes, the loss picks the best epoch.
-        self.log(SCORE, torch.stack(aurocs).mean() if aurocs else -loss, prog_bar=True, sync_dist=True)
+        merit = torch.stack(aurocs).mean() if aurocs else -loss
+        if aurocs:
+            self.log("val/auroc", merit, prog_bar=True, sync_dist=True)
+        bonus = self.method.late_bonus * (self.current_epoch + 1) / self.settings.epochs
+        self.log(SCORE, merit + bonus, logger=False, sync_dist=True)
         self.seconds += time.perf_counter() - self._started
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ _TEXT = re.compile(
     r"\+*(data\.root|data\.table|output_dir|weights\.\w+|data\.columns\.(?:image|names|patient|split|view))=(.*)",
     re.S,
 )
+_LIST = re.compile(r"(\+*data\.(?:columns\.)?(?:findings|box|corners))=\[([^\[\]'\"]+)\]")
 
 
 def for_hydra(arguments: Sequence[str]) -> list[str]:
@@ -43,11 +44,17 @@ def composed(arguments: Sequence[str]) -> DictConfig:
 
 
 def _quoted(argument: str) -> str:
+    if match := _LIST.fullmatch(argument):
+        return f"{match[1]}=[{','.join(_literal(item.strip()) for item in match[2].split(','))}]"
     match = _TEXT.fullmatch(argument)
     if not match or match[2] == "null":
         return argument
-    text = re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + r"\${", _unquoted(match[2]))
-    return f"++{match[1]}={QuotedString(text, Quote.single).with_quotes()}"
+    return f"++{match[1]}={_literal(_unquoted(match[2]))}"
+
+
+def _literal(text: str) -> str:
+    uninterpolated = re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + r"\${", text)
+    return QuotedString(uninterpolated, Quote.single).with_quotes()
 
 
 def _unquoted(text: str) -> str:

@@ -48,6 +48,8 @@ def train(settings: Settings) -> RunFolder:
     except (torch.multiprocessing.ProcessExitedException, torch.multiprocessing.ProcessRaisedException):
         if answers.empty():
             raise
+    if answers.empty():
+        raise EcamError("The training processes were stopped. Repeat the command with output_dir= to resume.")
     answer = answers.get()
     if isinstance(answer, EcamError):
         raise answer

@@ -1,5 +1,6 @@
 """A run's configuration, checked before anything starts."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,7 +34,9 @@ class Method(Strict):
     pooling: Pooling
     top_share: float = 0.1
     mirror: bool
+    zoom: float = 1.0
     start_logit: float = 0.0
+    late_bonus: NonNegativeFloat = 0.0
     swap_tiles: float = Field(default=0.0, ge=0, le=1)
 
 
@@ -109,7 +112,8 @@ class Settings(Strict):
         return [{"backbone": member} if isinstance(member, str) else member for member in members]
 
     @classmethod
-    def of(cls, config: DictConfig) -> Self:
+    def of(cls, config: DictConfig, overrides: Sequence[str] = ()) -> Self:
+        """`overrides` are those that made the config."""
         try:
             plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
@@ -117,6 +121,12 @@ class Settings(Strict):
         del plain["cpu"]  # it reaches the other settings through the profile
         if backbone := plain.pop("backbone", None):
             plain["members"] = [backbone]
+            plain["weights"] = {
+                name: file for name, file in plain["weights"].items() if name == backbone["backbone"]
+            }
+        plain["fusion"]["fit"] = left_to_fit(plain["fusion"]["fit"], overrides)
+        if plain["output_dir"] is not None:
+            plain["output_dir"] = Path(str(plain["output_dir"])).expanduser()
         plain["data"]["root"] = Path(str(plain["data"]["root"])).expanduser().resolve()
         settings = checked(cls, plain)
         for name in (settings.cam.name, *settings.scoring.compare):
@@ -131,10 +141,11 @@ class Settings(Strict):
         for choice, stem, name in zip(self.members, short, unique_names(short), strict=True):
             own = preprocessing_of(choice.backbone)
             own["size"] = choice.size or self.size or own["size"]
-            shape = self.method.model_dump(exclude={"start_logit", "swap_tiles"})
+            shape = self.method.model_dump(include=set(MemberSpec.model_fields))
             spec = checked(MemberSpec, {"name": name, "backbone": choice.backbone, **own, **shape})
             file = choice.weights or self.weights.get(stem)
-            download = self.pretrained and choice.pretrained is not False
+            own_choice = choice.pretrained is not None and not self.scoring.meaningless
+            download = bool(choice.pretrained) if own_choice else self.pretrained
             changes = choice.model_dump(
                 include={"epochs", "learning_rate", "freeze_to_stride"}, exclude_none=True
             )
@@ -154,6 +165,12 @@ class Settings(Strict):
     def essentials(self) -> dict[str, Any]:
         """The settings that decide a run's result, by dotted name."""
         return flatten(self.model_dump(mode="json", exclude={"output_dir": True, "training": {"workers"}}))
+
+
+def left_to_fit(fit: Sequence[str], overrides: Sequence[str]) -> list[str]:
+    """A part of the fusion that the user sets is kept, unless they also say what to fit."""
+    keys = {override.lstrip("+").partition("=")[0] for override in overrides}
+    return [part for part in fit if "fusion.fit" in keys or f"fusion.{part}" not in keys]
 
 
 def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:

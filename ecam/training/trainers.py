@@ -7,7 +7,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -38,11 +38,16 @@ def processes_per_node(options: dict[str, Any]) -> int:
         return torch.cuda.device_count() if device_of(options).type == "cuda" else 2
     if not isinstance(devices, int | list):
         raise EcamError(f"trainer.devices is a count, a list of GPUs or auto, not {devices!r}.")
-    return devices if isinstance(devices, int) else len(devices)
+    count = devices if isinstance(devices, int) else len(devices)
+    if count < 1:
+        raise EcamError("trainer.devices is a count of 1 or more; for the first GPU alone, give [0].")
+    return count
 
 
 def make_trainer(options: dict[str, Any], **own: Any) -> pl.Trainer:
     """`options` is the `trainer` config; `own` is what ecam decides."""
+    if options.get("fast_dev_run"):
+        raise EcamError("trainer.fast_dev_run keeps no weights to score; use +profile=smoke.")
     device, count = device_of(options), processes_per_node(options)
     options = options | {"accelerator": device.type, "enable_model_summary": False, "num_sanity_val_steps": 0}
     if not isinstance(options["devices"], list):
@@ -53,6 +58,10 @@ def make_trainer(options: dict[str, Any], **own: Any) -> pl.Trainer:
     several = count * options["num_nodes"] > 1
     if SPAWNED in os.environ or not several:
         plugins.append(LightningEnvironment())  # even inside a SLURM job, these processes are not SLURM's
+    elif SLURMEnvironment.detect() and "LOCAL_RANK" not in os.environ:
+        plugins.append(
+            SLURMEnvironment(auto_requeue=False)
+        )  # it would put a checkpoint in the working folder
     if several:
         # The others wait while the first process reads the data set, or scores.
         options["strategy"] = DDPStrategy(timeout=timedelta(hours=24), find_unused_parameters=True)

@@ -1,9 +1,12 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from ecam.cli import main
+from ecam.commands.evaluate import choose_rows
+from ecam.evaluation.tuning import marks_of
 from tests import tiny
 
 
@@ -66,3 +69,10 @@ def test_a_users_table_with_views_and_unknown_labels(finished_run, phantoms, tmp
         "AP": (len(files) - 1) // 2,
         "PA": len(files) // 2,
     }
+
+
+def test_a_patient_seen_in_nih_is_left_out_of_rsna(finished_run):
+    catalog = finished_run.catalog()
+    nih = replace(catalog.take([0]).with_columns(patient="00000012", digest="another image"), layout="nih")
+    rsna = replace(catalog.take([0, 1]).with_columns(patient=["12", "13"], split="test"), layout="rsna")
+    assert choose_rows(rsna, marks_of(nih, [0])[0], None)[0] == [1]

@@ -82,14 +82,28 @@ def test_earlier_results_are_replaced_only_when_asked(predict, inputs, tmp_path,
     assert contents(tmp_path / "out") == before
     (tmp_path / "out" / "mine.txt").write_text("kept")
     assert predict("--overwrite", ensemble=tmp_path / "other") == 0
-    assert not (tmp_path / "out" / "masks").exists()
+    assert list((tmp_path / "out" / "masks").iterdir()) == []
     assert (tmp_path / "out" / "mine.txt").read_text() == "kept"
 
 
-def test_a_users_own_folder_is_never_cleared(predict, tmp_path):
-    (tmp_path / "out" / "masks").mkdir(parents=True)
-    assert predict("--overwrite") == 2
-    assert (tmp_path / "out" / "masks").exists()
+def test_a_users_own_files_in_the_results_folder_are_inputs_and_are_never_cleared(predict, inputs):
+    (inputs / "ward (1)").rename(inputs / "dicom")
+    assert predict(out=inputs) == predict("--overwrite", out=inputs) == 0
+    assert (inputs / "dicom" / "chest.png").exists()
+    assert len(tiny.lines_of(inputs)) == 2
+
+
+def test_a_strangers_file_of_our_name_is_never_replaced(predict, tmp_path):
+    (tmp_path / "predictions.csv").write_text("mine")
+    assert predict("--overwrite", out=tmp_path) == 2
+    assert (tmp_path / "predictions.csv").read_text() == "mine"
+
+
+def test_the_status_is_for_this_calls_inputs(predict, inputs):
+    (inputs / "empty.png").touch()
+    assert predict() == 1
+    (inputs / "empty.png").unlink()
+    assert predict() == 0
 
 
 def test_results_inside_the_input_folder_are_not_taken_for_inputs(predict, inputs):

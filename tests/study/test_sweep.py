@@ -122,3 +122,18 @@ def test_names_stay_text_in_markdown_and_latex():
     sheet.add("x|y & <b>", "IoU", Estimate(value=0.5, low=0.25, high=0.75))
     assert r"x\|y & \<b>" in markdown(sheet.table())
     assert r"\caption{a\_b 5\%: networks.}" in latex(sheet.table())
+
+
+def test_combining_changes_only_what_is_set(swept, tmp_path):
+    run = next(swept[0].glob("test_resnet-*"))
+    assert main(["combine", str(run), "--set", "fusion.cut=0.4", "--out", str(tmp_path)]) == 0
+    used = RunFolder(tmp_path).scores()["findings"]["lesion"]["fusion"]["used"]
+    assert (used["rule"], used["cut"], used["regions"]) == ("max_vote", 0.4, "one")
+
+
+def test_one_network_with_other_settings_is_not_taken_for_another_seed(swept, tmp_path):
+    for run in swept[0].glob("test_resnet-*"):
+        config = shutil.copytree(run, tmp_path / run.name) / "config.yaml"
+    config.write_text(config.read_text().replace("  size: null", "  size: 96", 1))
+    assert main(["summarise", str(tmp_path)]) == 0
+    assert {"test_resnet", "test_resnet (size=96)"} <= set(pd.read_csv(tmp_path / "summary.csv")["row"])

@@ -112,3 +112,19 @@ def test_swapped_tiles_return_their_scores_to_their_own_images():
     swapped = logits_with_swapped_tiles(member, member.head, squares)
     torch.testing.assert_close(swapped, member(member.prepare(squares)))
     assert (seen[0] != seen[1]).float().mean() > 0.5
+
+
+def test_names_in_a_list_stay_text():
+    chosen = settings("data.findings=[Ödem, mass (left)]", "data.columns.findings=[007]")
+    assert (chosen.data.findings, chosen.data.columns.findings) == (["ödem", "mass (left)"], ["007"])
+
+
+def test_a_cut_that_the_user_sets_is_not_fitted_away():
+    assert "cut" not in Settings.of(composed(["fusion.cut=0.4"]), ["fusion.cut=0.4"]).fusion.fit
+
+
+def test_each_job_of_a_sweep_takes_only_its_own_weights_file():
+    starts = [
+        settings(f"backbone={name}", "+weights.vgg16=v.pt").plans()[0].start for name in ("vgg16", "vgg19")
+    ]
+    assert [str(start) for start in starts] == ["v.pt", "True"]

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import pandas as pd
 import pytest
@@ -78,6 +79,7 @@ def test_a_killed_run_keeps_finished_members_and_ends_as_if_never_killed(phantom
     first = (run.member("test_resnet") / "training.json").stat().st_mtime_ns
     with pytest.raises(EcamError, match=r"other settings \(seed\)"):
         tiny.trained(phantoms, run.path, *longer, "seed=1")
+    run = RunFolder(run.path.rename(tmp_path / "renamed"))
     logs = set(run.member("test_efficientnet").glob("events*"))
     tiny.trained(phantoms, run.path, *longer)
     (resumed,) = set(run.member("test_efficientnet").glob("events*")) - logs
@@ -99,6 +101,18 @@ def test_a_run_on_dicom_files_splits_by_patient_and_names_nobody(phantoms, tmp_p
     written = [file.read_bytes() for file in run.path.rglob("*") if file.is_file()]
     everything = b"".join([*written, "".join(capfd.readouterr()).encode()])
     assert [secret for secret in tiny.SECRETS if secret.encode() in everything] == []
+
+
+def test_a_terminated_run_does_not_report_success(phantoms, tmp_path):
+    started = (tmp_path / "members" / "test_resnet" / "checkpoints" / "last.ckpt").exists
+    arguments = [
+        f"data.root={phantoms}",
+        f"output_dir={tmp_path}",
+        *tiny.QUICK,
+        "training.epochs=99",
+        "training.patience=99",
+    ]
+    assert tiny.kill_when(started, "-m", "ecam.train", *arguments, how=signal.SIGTERM) == 143
 
 
 def test_no_run_overwrites_another(finished_run, phantoms, tmp_path, monkeypatch):
@@ -129,6 +143,7 @@ def test_a_nan_loss_stops_the_run_and_changed_data_cannot_resume_it(phantoms, tm
         ("data.findings=[mass]", "mass"),
         ("+weights.test_efficientnet=/no/such.pt", "such.pt"),
         ("+trainer.speed=9", "speed"),
+        ("trainer.devices=0", "1 or more"),
         ("trainer.num_nodes=2", "launcher"),
     ],
 )
