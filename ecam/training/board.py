@@ -38,11 +38,11 @@ def log_run(
     for index, (finding, own) in enumerate(scores["findings"].items()):
         if not own["images"]:
             continue
+        # The text tables hold every row. As charts they would be a hundred single dots.
         for kind in ("classification", "localisation"):
-            for method, table in own.get(kind, {}).items():
-                for metric, estimate in table.items():
-                    if estimate["value"] is not None and metric != "iou":  # the callback has logged that
-                        writer.add_scalar(f"{finding}: {metric}/{method}", estimate["value"], 0)
+            for metric, estimate in own.get(kind, {}).get("ensemble", {}).items():
+                if estimate["value"] is not None and metric != "iou":  # the callback has logged that
+                    writer.add_scalar(f"{finding}: {kind}/{metric}", estimate["value"], 0)
         known = ~np.isnan(labels[:, index])
         writer.add_pr_curve(finding, labels[known, index], probability[known, index], 0)
         writer.add_figure(f"{finding}: confusion matrix", _confusion(own["confusion"]), 0)
@@ -70,7 +70,7 @@ def _hyperparameters(scores: Scores, settings: Mapping[str, Any]) -> dict[str, A
     )
     chosen = {key: value for key, value in settings.items() if key.startswith(shown)}
     return {"members": ", ".join(scores["members"])} | {
-        k: "none" if v is None else v for k, v in chosen.items()
+        k: str(v) if v is None or isinstance(v, bool) else v for k, v in chosen.items()
     }
 
 
@@ -95,7 +95,7 @@ def _headline(scores: Scores) -> dict[str, float]:
 
 
 def _confusion(counts: list[list[int]]) -> Figure:
-    figure = Figure(figsize=(3.6, 3.2), layout="constrained")
+    figure = Figure(figsize=(3.6, 3.2), dpi=150, layout="constrained")
     axes = figure.subplots()
     axes.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts):
