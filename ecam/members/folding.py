@@ -12,8 +12,8 @@ from torch import Tensor, fx, nn
 from ecam.members.kernels import Convolution, InPlaceDenseBlock, norm_as_line
 
 
-def fold(network: nn.Module, sample: Tensor, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-    """A copy of `network.forward_features` for inputs like `sample`, in `dtype` and channels-last.
+def fold(network: nn.Module, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """A copy of `network.forward_features`, in `dtype` and channels-last.
 
     Batch norm goes into the convolution before it; the ReLU and residual sum after it run inside its kernel.
     A network that torch.fx cannot trace runs as it is.
@@ -35,7 +35,6 @@ def fold(network: nn.Module, sample: Tensor, dtype: torch.dtype) -> Callable[[Te
         if isinstance(module, InPlaceDenseBlock):
             module.round_to(dtype)
     traced.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    traced(sample.to(dtype))  # packs the weights now, before several threads share them
     return traced
 
 

@@ -7,6 +7,9 @@ from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 _ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_convolution_pointwise")
+_BFLOAT16 = _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+_ONEDNN_TYPES = [torch.float32] * _ONEDNN + [torch.bfloat16] * _BFLOAT16
+_MOST_LAYOUTS = 6  # each is a copy of the weights
 
 
 def norm_as_line(norm: Any) -> tuple[Tensor, Tensor]:
@@ -16,7 +19,7 @@ def norm_as_line(norm: Any) -> tuple[Tensor, Tensor]:
 
 
 class Convolution(nn.Module):
-    """activation(conv(x) + residual). On a CPU it is one oneDNN call, on weights that are packed once."""
+    """activation(conv(x) + residual). On a CPU it is one oneDNN call, on weights that stay packed."""
 
     weight: Tensor
     bias: Tensor
@@ -29,7 +32,7 @@ class Convolution(nn.Module):
             self.bias += conv.bias
         self.geometry = (list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups)
         self.activation: nn.Module | None = None
-        self.packed: Tensor | None = None
+        self._packed: dict[tuple[int, ...], Tensor] = {}
 
     @staticmethod
     def fits(conv: nn.Conv2d) -> bool:
@@ -45,11 +48,9 @@ class Convolution(nn.Module):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         relu = isinstance(self.activation, nn.ReLU)
-        if _ONEDNN and x.is_cpu and (x.dtype is torch.float32 or self._onednn_takes(x.dtype)):
+        if x.is_cpu and x.dtype in _ONEDNN_TYPES:
             ops = torch.ops.mkldnn
-            if self.packed is None:
-                self.packed = ops._reorder_convolution_weight(self.weight, *self.geometry, list(x.shape))
-            conv = (self.packed, self.bias, *self.geometry)
+            conv = (self._packed_for(x), self.bias, *self.geometry)
             if residual is None:
                 y = ops._convolution_pointwise.default(x, *conv, "relu" if relu else "none", [], "")
             elif residual.shape == (len(x), len(self.bias), *x.shape[2:]) and self.geometry[1] == [1, 1]:
@@ -65,12 +66,16 @@ class Convolution(nn.Module):
                 y = y + residual
         return y if relu or self.activation is None else self.activation(y)
 
-    @staticmethod
-    def _onednn_takes(dtype: torch.dtype) -> bool:
-        return dtype is torch.bfloat16 and _BFLOAT16
-
-
-_BFLOAT16 = _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    def _packed_for(self, x: Tensor) -> Tensor:
+        """The best layout depends on shape and threads. Given another, oneDNN converts it on every call, slowly."""
+        key = (*x.shape, torch.get_num_threads())
+        packed = self._packed.get(key)
+        if packed is None:
+            if len(self._packed) >= _MOST_LAYOUTS:
+                self._packed.clear()
+            packed = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *self.geometry, list(x.shape))
+            self._packed[key] = packed
+        return packed
 
 
 class InPlaceDenseBlock(nn.Module):

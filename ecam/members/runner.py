@@ -44,8 +44,7 @@ class Runner:
         # Autograd cannot use tensors made in inference mode, which is where Lightning calls from.
         with torch.inference_mode(False), torch.no_grad():
             self.member = member.to(device).eval()
-            blank = torch.zeros(1, member.spec.size, member.spec.size, dtype=torch.uint8, device=device)
-            self._backbone = fold(member.network, member.prepare(blank), dtype)
+            self._backbone = fold(member.network, dtype)
 
     def features(self, inputs: Tensor) -> Tensor:
         return self._backbone(inputs.to(self.dtype)).float()

@@ -15,6 +15,7 @@ from tabulate import tabulate
 
 from ecam import atomic
 from ecam.members.hardware import pick_device, pick_dtype
+from ecam.members.kernels import Convolution
 from experiments.machine import machine
 from experiments.speed import material
 
@@ -53,17 +54,17 @@ RATIOS = [
 ]
 
 
+@torch.inference_mode()
 def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """GFLOP/s of the best of several products, through the same library as the convolutions."""
-    inputs = torch.randn(1, 2048, 64, 64, device=device, dtype=dtype).contiguous(
-        memory_format=torch.channels_last
-    )
-    weight, times = torch.randn(2048, 2048, 1, 1, device=device, dtype=dtype), []
-    for _ in range(8):
+    """GFLOP/s of the best of many products, as 1x1 convolutions through the members' own kernel."""
+    channels, side, times = 1024, 48 if device.type == "cpu" else 256, []
+    product = Convolution(torch.nn.Conv2d(channels, channels, 1)).to(device, dtype)
+    inputs = torch.randn(1, side, side, channels, device=device, dtype=dtype).permute(0, 3, 1, 2)
+    for _ in range(50):
         start = time.perf_counter()
-        torch.conv2d(inputs.expand(2, -1, -1, -1), weight)[0, 0, 0, 0].item()
+        product(inputs)[0, 0, 0, 0].item()
         times.append(time.perf_counter() - start)
-    return 2 * 8192 * 2048**2 / min(times) / 1e9
+    return 2 * side**2 * channels**2 / min(times) / 1e9
 
 
 def measure(job: dict, work: Path) -> dict[str, float]:
