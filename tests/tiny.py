@@ -62,7 +62,7 @@ def member(backbone="test_resnet", findings=2, size=64, **settings):
 def ensemble(threshold=0.0, findings=("lesion", "pleural effusion"), **options):
     """Three members that vote for everything, unless the threshold is raised."""
     members = [
-        member("test_resnet", len(findings), stride=8, pooling="top", mirror=True, zoom=1.3),
+        member("test_resnet", len(findings), stride=8, pooling="top", mirror=True),
         member("test_efficientnet", len(findings), size=96),
         member("test_byobnet", len(findings), stride=16, pooling="pcam"),
     ]

@@ -9,7 +9,6 @@ data:
 # A large heart is a matter of the whole chest's shape and of which side is which, not of local texture.
 method:
   mirror: false
-  zoom: 1.0
   start_logit: 0.0
   swap_tiles: 0.0
 fusion:

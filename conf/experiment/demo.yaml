@@ -1,11 +1,19 @@
 # @package _global_
 # Small networks from random weights, on the phantoms of `ecam phantoms`. It downloads nothing.
+defaults:
+  - override /method: fine
+
 name: demo
-members: [resnet10t, resnet18, regnetx_002]
-size: 128
+members: [resnet10t, resnet18, resnet14t]
+size: 96
 pretrained: false
 data:
   root: data/phantoms
+method:
+  # From random weights, sharper pooling tends to settle on one edge of the lesion.
+  pooling: average
+  start_logit: 0.0
+  swap_tiles: 0.0
 training:
   epochs: 6
   batch_size: 16

@@ -2,7 +2,6 @@ stride: 16  # null keeps each network whole
 pooling: pcam  # or average, or top: the mean of the highest `top_share` of positions
 top_share: 0.1
 mirror: true  # average the answers for the image and its mirror image
-zoom: 1.3  # average the map with that of the image at this scale; 1 for none
 start_logit: -3.0  # every position starts at "nothing here", and training raises only those that show the finding
 late_bonus: 0.01  # of AUROC, spread over the epochs: maps still improve once AUROC only wavers
 swap_tiles: 0.7  # the share of batches whose images exchange tiles

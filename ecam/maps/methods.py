@@ -52,21 +52,11 @@ def require_defined(method: str, members: Sequence[Member]) -> None:
 def make_maps(method: str, look: Look, findings: Sequence[int]) -> Tensor:
     """(images, findings, h, w) in 0..1, at the member's own resolution; its views are averaged."""
     with torch.inference_mode(), torch.autocast(look.features.device.type, enabled=False):
-        maps = _at_one_scale(method, look, findings)
-        if look.member.spec.zoom == 1 or method == REFERENCE:
-            return maps
-        both = maps, _at_one_scale(method, look.zoomed(), findings)
-        cells = 2 * max(one.shape[3] for one in both)  # finer than either, so that neither is blurred
-        first, second = (torch.nn.functional.interpolate(one, cells, mode="bilinear") for one in both)
-        return rescale(first + second)
-
-
-def _at_one_scale(method: str, look: Look, findings: Sequence[int]) -> Tensor:
-    maps = METHODS[method][1](look, findings).nan_to_num(0.0, 0.0, 0.0)
-    if look.member.spec.mirror:
-        plain, mirrored = maps.chunk(2)
-        maps = (plain + mirrored.flip(3)) / 2
-    return rescale(maps)
+        maps = METHODS[method][1](look, findings).nan_to_num(0.0, 0.0, 0.0)
+        if look.member.spec.mirror:
+            plain, mirrored = maps.chunk(2)
+            maps = (plain + mirrored.flip(3)) / 2
+        return rescale(maps)
 
 
 def rescale(maps: Tensor) -> Tensor:

@@ -22,12 +22,6 @@ class Look:
     def member(self) -> Member:
         return self.runner.member
 
-    def zoomed(self) -> "Look":
-        """A further pass, at the member's other scale. It serves maps only, so the logits stay."""
-        size = round(self.member.spec.size * self.member.spec.zoom)
-        inputs = torch.nn.functional.interpolate(self.inputs, size, mode="bilinear")
-        return Look(self.runner, inputs, self.runner.features(inputs), self.logits)
-
     def of_images(self, chosen: list[int]) -> "Look":
         images = len(self.logits)
         if len(chosen) == images:

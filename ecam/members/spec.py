@@ -18,7 +18,6 @@ class MemberSpec(Strict):
     """`stride` ends the network at the stage whose cells are that many pixels apart; None keeps it whole.
 
     With `mirror`, a member also looks at the mirrored image, and averages the two answers.
-    With a `zoom` other than 1, its map is averaged with that of the image at that scale.
     """
 
     name: str
@@ -31,4 +30,3 @@ class MemberSpec(Strict):
     pooling: Pooling = "average"
     top_share: Annotated[float, Field(gt=0, le=1)] = 0.1
     mirror: bool = False
-    zoom: Annotated[float, Field(ge=0.5, le=2)] = 1.0

@@ -34,7 +34,6 @@ class Method(Strict):
     pooling: Pooling
     top_share: float = 0.1
     mirror: bool
-    zoom: float = 1.0
     start_logit: float = 0.0
     late_bonus: NonNegativeFloat = 0.0
     swap_tiles: float = Field(default=0.0, ge=0, le=1)

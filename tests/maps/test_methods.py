@@ -132,19 +132,6 @@ def test_a_mirrored_view_gives_the_mirror_image_the_mirrored_map():
     )
 
 
-def test_a_zoomed_view_is_averaged_in_on_the_same_frame():
-    member = tiny.member(stride=16, zoom=1.5)
-    ramp = {4: lambda x, y: x, 6: lambda x, y: y}  # by the cells across: 64 and 96 pixels
-
-    def class_map(features):
-        steps = torch.arange(features.shape[3], dtype=torch.float32)
-        return ramp[len(steps)](*torch.meshgrid(steps, steps, indexing="xy")).expand(1, 2, -1, -1)
-
-    member.head.class_map = class_map
-    (maps,) = ours("cam", member, tiny.squares(1, 64), [0])[0]
-    np.testing.assert_allclose(maps[[0, 0, -1, -1], [0, -1, 0, -1]], [0, 0.5, 0.5, 1], atol=1e-4)
-
-
 def test_the_library_leaves_no_hook_and_its_errors_surface():
     member = tiny.member()
     look = Runner(member, torch.device("cpu"), torch.float32).look(tiny.squares(1, 64))

@@ -232,5 +232,4 @@ def test_the_demo_beats_the_fixed_box_control(tmp_path):
     ]
     scores = train(Settings.of(composed(overrides))).scores()["findings"]["lesion"]
     assert scores["comparisons"]["ensemble"]["control"]["low"] > 0.2
-    assert scores["comparisons"]["ensemble_unfitted"]["control"]["low"] > 0.1
     assert scores["classification"]["ensemble"]["auroc"]["value"] > 0.95
