@@ -23,7 +23,7 @@ ENSEMBLES = {
     "paper": (PAPER, 1),
     "fourteen": (PAPER, 14),
     "default": (["+experiment=cardiomegaly"], 1),
-    "small": (["+experiment=demo"], 1),
+    "small": (["members=[resnet10t,resnet18,regnetx_002]", "size=128"], 1),
 }
 
 
