@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,9 @@ def log_run(
             rows[labels[:, index] == 1].tolist(), key=lambda row: not cases.has_boxes(row, finding)
         )
         for place, row in enumerate(positives[:_GALLERY]):
-            writer.add_image(
-                f"{finding}: gallery/{place + 1}", draw_picture(*cases.case(row)), 0, dataformats="HWC"
-            )
+            result, truth = cases.case(row)
+            picture = draw_picture(replace(result, findings=(result[finding],)), truth)
+            writer.add_image(f"{finding}: gallery/{place + 1}", picture, 0, dataformats="HWC")
     logger.log_hyperparams(_hyperparameters(scores, settings), _headline(scores))
     logger.finalize("success")
 
