@@ -30,7 +30,10 @@ ROWS: dict[str, tuple[str, dict]] = {
     "bare": ("Bare forward passes, defaults", {"kind": "bare"}),
     "pictures": ("ecam, with pictures and page", {"kind": "ecam", "pictures": True}),
     "fourteen": ("ecam, 14 findings, all present", {"kind": "ecam", "ensemble": "fourteen"}),
-    "default": ("ecam, the default method", {"kind": "ecam", "ensemble": "default"}),
+    "default": (
+        "ecam, the default method, bfloat16",
+        {"kind": "ecam", "ensemble": "default", "precision": "bfloat16"},
+    ),
     "500": (
         "Small members, pictures, 500 inputs",
         {"kind": "ecam", "ensemble": "small", "pictures": True, "images": 500},
