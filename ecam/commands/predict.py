@@ -15,7 +15,7 @@ from ecam.images.finding_files import find_images
 from ecam.images.reading import Radiograph, read_radiograph
 from ecam.outputs.cases import Line, case_id, write_case
 from ecam.outputs.exports import write_exports
-from ecam.outputs.folder import Journal, claim, is_output, locked
+from ecam.outputs.folder import Journal, claim, earlier_job, is_output, locked
 from ecam.outputs.report.page import write_report
 from ecam.outputs.terminal import progress
 
@@ -132,6 +132,8 @@ def predict(
     if not files:
         where = f"outside the results folder {out}" if found else f"in {', '.join(map(str, inputs))}"
         raise EcamError(f"There is no image {where}.")
+    if precision == "auto" and not overwrite:  # a job may go on where the fastest format is another
+        precision = earlier_job(out).get("--precision", precision)
     loaded = Ensemble.load(ensemble, device=device, precision=precision)
     job = Prediction(loaded, fingerprint(ensemble), out, findings, pictures, dicom)
     return _summarise(job, job.run(files, overwrite=overwrite, batch_size=batch_size), files)

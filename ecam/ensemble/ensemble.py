@@ -40,9 +40,6 @@ class Ensemble:
         self.manifest, self.members, self.seen = manifest, list(members), frozenset(seen)
         self.device = pick_device(device)
         self.dtype = pick_dtype(self.device, precision)
-        if precision == "auto" and any(member.head for member in members):
-            # A class map pools few positions, so it does not average out the rounding of 16 bits.
-            self.dtype = torch.float32
         self.runners = [Runner(member, self.device, self.dtype) for member in members]
 
     @classmethod

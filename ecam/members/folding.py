@@ -10,31 +10,33 @@ from timm.models.densenet import DenseBlock
 from torch import Tensor, fx, nn
 
 from ecam.members.kernels import Convolution, InPlaceDenseBlock, norm_as_line
+from ecam.members.member import Member
+from ecam.members.rounding import round_backbone, stand_in
 
 
-def fold(network: nn.Module, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-    """A copy of `network.forward_features`, in `dtype` and channels-last.
+def fold(member: Member, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """A copy of `member.forward_features` that takes float32, and works in `dtype` and channels-last.
 
     Batch norm goes into the convolution before it; the ReLU and residual sum after it run inside its kernel.
     A network that torch.fx cannot trace runs as it is.
     """
-    features = _Features(copy.deepcopy(network)).eval().requires_grad_(False)
+    features = _Features(copy.deepcopy(member.network)).eval().requires_grad_(False)
+    features.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     try:
         traced = fx.GraphModule(features, _Tracer().trace(features))
     except (fx.proxy.TraceError, TypeError, RuntimeError):
-        return features.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        features.to(dtype)
+        return lambda inputs: features(inputs.to(dtype))
     for node in list(traced.graph.nodes):
         module = _module(traced, node)
         if isinstance(module, DenseBlock) and InPlaceDenseBlock.fits(module):
-            traced.add_submodule(node.target, InPlaceDenseBlock(module))
+            traced.add_submodule(node.target, InPlaceDenseBlock(module, dtype))
         elif type(module) is nn.Conv2d and Convolution.fits(module):
             _absorb_followers(traced, node, Convolution(module))
     traced.delete_all_unused_submodules()
     traced.recompile()
-    for module in traced.modules():
-        if isinstance(module, InPlaceDenseBlock):
-            module.round_to(dtype)
-    traced.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if dtype != torch.float32:
+        round_backbone(traced, dtype, member.prepare(stand_in(member.spec.size).to(member.mean.device)))
     return traced
 
 

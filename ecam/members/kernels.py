@@ -18,16 +18,20 @@ def norm_as_line(norm: Any) -> tuple[Tensor, Tensor]:
     return slope, (norm.bias if norm.affine else 0) - norm.running_mean * slope
 
 
-class Convolution(nn.Module):
-    """activation(conv(x) + residual). On a CPU it is one oneDNN call, on weights that stay packed."""
+def _for_onednn(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype in _ONEDNN_TYPES
 
-    weight: Tensor
-    bias: Tensor
+
+class Convolution(nn.Module):
+    """activation(conv(x) + residual). On a CPU it is one oneDNN call, on weights that stay packed.
+
+    Its weight and bias are not buffers, so that only `round_to` changes their types.
+    """
 
     def __init__(self, conv: Any) -> None:
         super().__init__()
-        self.register_buffer("weight", conv.weight.data)
-        self.register_buffer("bias", conv.weight.new_zeros(conv.out_channels))
+        self.weight: Tensor = conv.weight.data.contiguous(memory_format=torch.channels_last)
+        self.bias: Tensor = conv.weight.new_zeros(conv.out_channels)
         if conv.bias is not None:
             self.bias += conv.bias
         self.geometry = (list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups)
@@ -46,14 +50,23 @@ class Convolution(nn.Module):
         if not isinstance(activation, nn.Identity | nn.Dropout):
             self.activation = activation
 
+    def round_to(self, dtype: torch.dtype, mean_input: Tensor) -> None:
+        """The output for `mean_input` (channels,) stays as it is. oneDNN can add the bias in float32."""
+        rounded, groups = self.weight.to(dtype), self.geometry[3]
+        lost = (self.weight - rounded).sum((2, 3)).unflatten(0, (groups, -1))
+        bias = self.bias + (lost * mean_input.view(groups, 1, -1)).sum(2).flatten()
+        self.weight, self.bias = rounded, bias if _for_onednn(rounded) else bias.to(dtype)
+        self._packed.clear()
+
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         relu = isinstance(self.activation, nn.ReLU)
-        if x.is_cpu and x.dtype in _ONEDNN_TYPES:
-            ops = torch.ops.mkldnn
-            conv = (self._packed_for(x), self.bias, *self.geometry)
+        if _for_onednn(x):
+            ops, packed = torch.ops.mkldnn, self._packed_for(x)
+            conv = (packed, self.bias, *self.geometry)
             if residual is None:
                 y = ops._convolution_pointwise.default(x, *conv, "relu" if relu else "none", [], "")
             elif residual.shape == (len(x), len(self.bias), *x.shape[2:]) and self.geometry[1] == [1, 1]:
+                conv = (packed, self.bias.to(x.dtype), *self.geometry)  # this kernel takes no float32 bias
                 y = ops._convolution_pointwise.binary(
                     x, residual, *conv, "add", None, "relu" if relu else None, [], None
                 )
@@ -81,19 +94,15 @@ class Convolution(nn.Module):
 class InPlaceDenseBlock(nn.Module):
     """A dense block that writes each layer's channels once, instead of joining all of them for every layer."""
 
-    def __init__(self, block: nn.ModuleDict) -> None:
+    def __init__(self, block: nn.ModuleDict, dtype: torch.dtype) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(_DenseLayer(layer) for layer in block.values())
+        self.layers = nn.ModuleList(_DenseLayer(layer, dtype) for layer in block.values())
         self.channels = sum(layer.conv2.out_channels for layer in block.values())  # type: ignore[union-attr,misc]
 
     @staticmethod
     def fits(block: nn.ModuleDict) -> bool:
         norms = [norm for layer in block.values() for norm in (layer.norm1, layer.norm2)]
         return all(type(norm) is BatchNormAct2d and isinstance(norm.act, nn.ReLU) for norm in norms)
-
-    def round_to(self, dtype: torch.dtype) -> None:
-        for layer in self.layers:
-            layer.round_to(dtype)  # type: ignore[operator]
 
     def forward(self, x: Tensor) -> Tensor:
         images, filled, height, width = x.shape
@@ -115,26 +124,21 @@ class _DenseLayer(nn.Module):
     low: Tensor
     high: Tensor
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         super().__init__()
-        self.slope, self.offset = norm_as_line(layer.norm1)
         self.narrow, self.grow = Convolution(layer.conv1), Convolution(layer.conv2)
         self.narrow.rescale(*norm_as_line(layer.norm2))
         self.narrow.follow_with(nn.ReLU())
 
-    def round_to(self, dtype: torch.dtype) -> None:
-        knee = -self.offset / self.slope
+        slope, offset = norm_as_line(layer.norm1)
+        knee = -offset / slope
         # Trained DenseNets have channels whose slope is all but zero: constants, with no knee in reach.
         live = knee.abs() < 1e4
+        # The bias comes from the knee as `dtype` holds it, so that a channel held there adds exactly nothing.
         knee = torch.where(live, knee, 0).to(dtype).float()
-        slope = torch.where(live | (self.offset > 0), self.slope, 0)
-        weight = self.narrow.weight.flatten(1)
-        rounded = (weight * slope).to(dtype).float()
-        # The bias comes from the rounded values, so that a channel held at its knee adds exactly nothing.
-        self.narrow.bias = (
-            self.narrow.bias - rounded @ knee + weight @ torch.where(live, 0, self.offset.relu())
-        )
-        self.narrow.weight = rounded[:, :, None, None]
+        slope = torch.where(live | (offset > 0), slope, 0)
+        self.narrow.bias += self.narrow.weight.flatten(1) @ torch.where(live, -slope * knee, offset.relu())
+        self.narrow.weight = self.narrow.weight * slope.view(-1, 1, 1)
         self.register_buffer("low", torch.where(live & (slope > 0), knee, -torch.inf).view(1, -1, 1, 1))
         self.register_buffer("high", torch.where(live & (slope < 0), knee, torch.inf).view(1, -1, 1, 1))
 

@@ -38,10 +38,10 @@ class Runner:
         # Autograd cannot use tensors made in inference mode, which is where Lightning calls from.
         with torch.inference_mode(False), torch.no_grad():
             self.member = member.to(device).eval()
-            self._backbone = fold(member.network, dtype)
+            self._backbone = fold(member, dtype)
 
     def features(self, inputs: Tensor) -> Tensor:
-        return self._backbone(inputs.to(self.dtype)).float()
+        return self._backbone(inputs).float()
 
     def look(self, squares: Tensor) -> Look:
         """`squares` is uint8 (images, size, size)."""

@@ -51,17 +51,24 @@ def is_output(file: Path, folder: Path) -> bool:
     return bool(named) and file.parent.parent.resolve() == folder.resolve()
 
 
+def earlier_job(folder: Path) -> dict[str, Any]:
+    """The settings that the folder's results were made with; empty for a new folder."""
+    if not (folder / JOB).exists():
+        return {}
+    try:
+        job = dict(json.loads((folder / JOB).read_bytes()))
+        job["format_version"], job["command"]
+    except (ValueError, TypeError, KeyError):
+        raise EcamError(f"{folder / JOB} is not ecam's, or is damaged. Choose another --out.") from None
+    return job
+
+
 def claim(folder: Path, job: dict[str, Any], *, overwrite: bool) -> None:
     """Make sure that whatever is in the folder belongs to this very job."""
     job = {"format_version": JOB_VERSION, **job}
     taken = [folder / name for name in _FILES if (folder / name).exists()]
     taken += [file for name in _SUBFOLDERS for file in (folder / name).glob("*") if is_output(file, folder)]
-    if (folder / JOB).exists():
-        try:
-            earlier = dict(json.loads((folder / JOB).read_bytes()))
-            earlier["format_version"], earlier["command"]
-        except (ValueError, TypeError, KeyError):
-            raise EcamError(f"{folder / JOB} is not ecam's, or is damaged. Choose another --out.") from None
+    if earlier := earlier_job(folder):
         changed = [key for key in job if earlier.get(key) != job[key]]
         if changed and taken and not overwrite:
             raise EcamError(

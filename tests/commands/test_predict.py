@@ -68,6 +68,15 @@ def test_a_bad_file_costs_its_own_line_and_is_tried_again(predict, inputs, tmp_p
     assert ["error" in line for line in tiny.lines_of(tmp_path / "out")] == [False] * 3
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_job_goes_on_in_the_precision_it_began_with(predict, inputs, tmp_path, precision):
+    assert predict("--no-pictures", "--precision", precision) == 0
+    shutil.copy(inputs / "ward (1)" / "chest.png", inputs / "late.png")
+    assert predict("--no-pictures") == 0
+    assert len(tiny.lines_of(tmp_path / "out")) == 3
+    assert precision in (tmp_path / "out" / "job.json").read_text()
+
+
 def test_earlier_results_are_replaced_only_when_asked(predict, inputs, tmp_path, capsys):
     predict()
     before = contents(tmp_path / "out")

@@ -136,7 +136,3 @@ def test_streams_keep_the_order_and_give_the_threads_back():
     threads = torch.get_num_threads()
     assert list(in_streams(sum, range(21), 2)) == [*range(1, 40, 4), 20]
     assert torch.get_num_threads() == threads
-
-
-def test_members_with_a_class_map_answer_in_float32_by_default():
-    assert {runner.dtype for runner in tiny.ensemble(precision="auto").runners} == {torch.float32}

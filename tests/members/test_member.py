@@ -87,7 +87,7 @@ def test_folding_changes_no_feature(backbone):
                 norm.bias[:3] = torch.tensor([0.2, 0.3, -0.3])
         inputs = made.prepare(tiny.squares(3, 64))
         expected = made.forward_features(inputs)
-        folded = fold(made.network, torch.float32)(inputs)
+        folded = fold(made, torch.float32)(inputs)
     assert (folded - expected).norm() < 1e-4 * expected.norm()
 
 
