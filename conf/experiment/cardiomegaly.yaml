@@ -1,7 +1,7 @@
 # @package _global_
 name: cardiomegaly
 members: [densenet169, densenet121, inception_resnet_v2]
-cpu: {size: 160, epochs: 4}
+cpu: {size: 160, epochs: 3, freeze_to_stride: null}
 data:
   root: data/nih
   download: nih
@@ -11,9 +11,11 @@ method:
   mirror: false
   start_logit: 0.0
   swap_tiles: 0.0
+  prior: 2.0
 fusion:
   cut: 0.5
 training:
   head_learning_rate: 1.0e-3
   augment:
     mirror: false
+    shift: 0.15

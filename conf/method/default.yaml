@@ -5,3 +5,5 @@ mirror: true  # average the answers for the image and its mirror image
 start_logit: -3.0  # every position starts at "nothing here", and training raises only those that show the finding
 late_bonus: 0.01  # of AUROC, spread over the epochs: maps still improve once AUROC only wavers
 swap_tiles: 0.7  # the share of batches whose images exchange tiles
+second_round: 0.5  # this share of the epochs again, on the members' own masks as well; 0 for none
+prior: 0.5  # how strongly those masks lean to where the finding usually is: a power of its mean map

@@ -52,10 +52,10 @@ class Location:
     agreement: float | None
 
 
-def on_grid(maps: Sequence[Sequence[Tensor]]) -> Tensor:
-    """For each image, each member's map (h, w), to (images, members, GRID, GRID) in 0..1."""
+def on_grid(maps: Sequence[Sequence[Tensor]], grid: int = GRID) -> Tensor:
+    """For each image, each member's map (h, w), to (images, members, grid, grid) in 0..1."""
     stretched = [
-        torch.nn.functional.interpolate(torch.stack(member)[None], (GRID, GRID), mode="bilinear")[0]
+        torch.nn.functional.interpolate(torch.stack(member)[None], (grid, grid), mode="bilinear")[0]
         for member in zip(*maps, strict=True)
     ]
     return rescale(torch.stack(stretched, 1))

@@ -26,7 +26,11 @@ def round_backbone(folded: fx.GraphModule, dtype: torch.dtype, sample: Tensor) -
     """
     last_exact = next(iter(folded.graph.nodes))
     stem, (first, *others) = None, last_exact.users
-    if not others and first.op == "call_module" and isinstance(folded.get_submodule(first.target), Convolution):
+    if (
+        not others
+        and first.op == "call_module"
+        and isinstance(folded.get_submodule(first.target), Convolution)
+    ):
         last_exact, stem = first, folded.get_submodule(first.target)
 
     means = _mean_inputs(folded, sample)

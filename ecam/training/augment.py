@@ -29,6 +29,13 @@ class Augmenter:
         )
 
     def __call__(self, square: NDArray[np.uint8], *key: int) -> NDArray[np.uint8]:
+        return self._seeded(key)(image=square)["image"]
+
+    def mask(self, mask: NDArray[np.uint8], *key: int) -> NDArray[np.uint8]:
+        """Move a mask just as an image of its size with that key is moved."""
+        return self._seeded(key)(image=mask, mask=mask)["mask"]
+
+    def _seeded(self, key: tuple[int, ...]) -> albumentations.Compose:
         """The `key` alone decides the changes. The library's own state would repeat in every worker and epoch."""
         self._steps.set_random_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
-        return self._steps(image=square)["image"]
+        return self._steps

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytorch_lightning as pl
 import torch
@@ -16,15 +17,20 @@ from ecam.members.hardware import usable_cores
 from ecam.training.augment import Augmenter
 from ecam.training.settings import Training
 
+Masks = dict[
+    tuple[int, int], NDArray[np.uint8]
+]  # by an image's place and a finding; squares of one small size
+
 
 @dataclass(frozen=True)
 class Labelled:
     paths: Sequence[Path]
     labels: NDArray[np.float32]  # (images, findings): 1, 0, or NaN for unknown
+    masks: Masks | None = None  # drawn by the members themselves
 
 
 class Squares(Dataset):
-    """Indexed by (epoch, place). Gives the place, a uint8 square and its labels."""
+    """Indexed by (epoch, place). Gives the place, a uint8 square, its labels and, if there are any, its masks."""
 
     def __init__(
         self, images: Labelled, size: int, augmenter: Augmenter | None = None, seed: int = 0
@@ -34,12 +40,24 @@ class Squares(Dataset):
     def __len__(self) -> int:
         return len(self.images.paths)
 
-    def __getitem__(self, key: tuple[int, int]) -> tuple[int, Tensor, Tensor]:
+    def __getitem__(self, key: tuple[int, int]) -> list[int | Tensor]:
         epoch, place = key
         square = cached_square(self.images.paths[place], self.size)
         if self.augmenter:
             square = self.augmenter(square, self.seed, epoch, place)
-        return place, torch.tensor(square), torch.tensor(self.images.labels[place])
+        item: list[int | Tensor] = [place, torch.tensor(square), torch.tensor(self.images.labels[place])]
+        return [*item, self._masks(self.images.masks, epoch, place)] if self.images.masks else item
+
+    def _masks(self, masks: Masks, epoch: int, place: int) -> Tensor:
+        """uint8 (findings, rows, columns), moved along with the image. An absent finding's is empty."""
+        labels, shape = self.images.labels[place], next(iter(masks.values())).shape
+        moved = np.zeros((len(labels), *shape), np.uint8)
+        for finding in np.flatnonzero(labels == 1).tolist():
+            mask: np.ndarray = cv2.resize(masks[place, finding], (self.size, self.size))
+            if self.augmenter:
+                mask = self.augmenter.mask(mask, self.seed, epoch, place)
+            moved[finding] = cv2.resize(mask, shape, interpolation=cv2.INTER_AREA)
+        return torch.from_numpy(moved)
 
 
 class _EpochSampler(DistributedSampler):

@@ -18,6 +18,7 @@ from ecam.evaluation.scoring import Scores, score
 from ecam.evaluation.tuning import marks_of, tune
 from ecam.members.member import Member
 from ecam.training.batches import workers_for
+from ecam.training.trainers import precision_to_answer_in
 
 
 class Members(pl.LightningModule):
@@ -73,7 +74,7 @@ class EnsembleCam(pl.Callback):
             module.members,
             set().union(*marks_of(self.catalog, used)),
             device=trainer.strategy.root_device,
-            precision="auto" if "mixed" in trainer.precision else "float32",
+            precision=precision_to_answer_in(trainer),
         )
 
     def on_validation_batch_end(

@@ -61,7 +61,8 @@ def finish(
         log_run(logger, scores, cases, settings.essentials())
         atomic.write_json(run.metrics, scores)
         for name in scores["members"]:  # they are in the ensemble now
-            (run.member(name) / "best.safetensors").unlink(missing_ok=True)
+            for weights in list(run.member(name).rglob("best.safetensors")):
+                weights.unlink()
         show(run)
     trainer.strategy.barrier()
 

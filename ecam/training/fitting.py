@@ -53,11 +53,17 @@ def finished_member(plan: Plan, findings: int, folder: Path) -> tuple[Member, di
 
 
 def fit_member(
-    plan: Plan, train: Labelled, val: Labelled, folder: Path, options: dict[str, Any], seed: int
+    plan: Plan,
+    train: Labelled,
+    val: Labelled,
+    folder: Path,
+    options: dict[str, Any],
+    seed: int,
+    earlier: Member | None = None,
 ) -> None:
-    """Leave the best epoch's weights in `folder`."""
+    """Leave the best epoch's weights in `folder`. Training goes on from an `earlier` round's member, if given."""
     last = folder / _CHECKPOINTS / "last.ckpt"
-    member = starting_member(plan, train.labels.shape[1], seed)
+    member = earlier.train() if earlier else starting_member(plan, train.labels.shape[1], seed)
     if plan.start and plan.training.freeze_to_stride:
         freeze_to_stride(member.network, plan.training.freeze_to_stride)
     module = MemberModule(member, plan, train.labels, seed)

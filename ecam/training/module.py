@@ -13,14 +13,16 @@ from torchmetrics.functional.classification import binary_auroc
 
 from ecam.errors import EcamError
 from ecam.members.member import Member
+from ecam.training.own_masks import mask_loss
 from ecam.training.settings import Plan
-from ecam.training.tiles import logits_with_swapped_tiles
+from ecam.training.tiles import class_map_with_swapped_tiles
 
 SCORE = "val/merit"  # picks the best epoch
 _WARM_UP = 0.15  # share of the steps
 _MOST_WEIGHT = 30.0
+_MASK_WEIGHT = 2.0
 
-Batch = tuple[Tensor, Tensor, Tensor]  # places, uint8 squares, labels
+Batch = list[Tensor]  # places, uint8 squares, labels and, in the second round, masks
 
 
 class MemberModule(pl.LightningModule):
@@ -50,12 +52,18 @@ class MemberModule(pl.LightningModule):
         self._started = time.perf_counter()
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        _, squares, labels = batch
-        if self.member.head and torch.rand(()) < self.method.swap_tiles:
-            logits = logits_with_swapped_tiles(self.member, self.member.head, squares)
+        _, squares, labels, *masks = batch
+        member, head = self.member, self.member.head
+        if head is None:
+            loss = self.loss(member(member.prepare(squares)), labels)
         else:
-            logits = self.member(self.member.prepare(squares))
-        loss = self.loss(logits, labels)
+            if torch.rand(()) < self.method.swap_tiles:
+                class_map = class_map_with_swapped_tiles(member, head, squares)
+            else:
+                class_map = head.class_map(member.forward_features(member.prepare(squares)))
+            loss = self.loss(head.pool(class_map), labels)
+            if masks:
+                loss = loss + _MASK_WEIGHT * mask_loss(class_map, masks[0])
         self._require_finite(loss)
         self.log("train/loss", loss, prog_bar=True)
         return loss

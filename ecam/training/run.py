@@ -4,11 +4,9 @@ import logging
 import os
 import socket
 import warnings
-from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
-import pytorch_lightning as pl
 import torch.multiprocessing
 
 from ecam.data.catalog import Catalog
@@ -19,14 +17,12 @@ from ecam.members.hardware import keep_freed_memory, usable_cores
 from ecam.outputs.folder import locked
 from ecam.outputs.tables import Table
 from ecam.outputs.terminal import print_tables
-from ecam.training.batches import Labelled
 from ecam.training.finishing import finish, show
-from ecam.training.fitting import finished_member, fit_member, is_finished, starting_member
+from ecam.training.fitting import starting_member
+from ecam.training.rounds import train_members
 from ecam.training.run_folder import RunFolder
 from ecam.training.settings import Settings
-from ecam.training.trainers import SPAWNED, make_trainer, processes_per_node
-
-Answer = TypeVar("Answer")
+from ecam.training.trainers import SPAWNED, make_trainer, on_first, processes_per_node
 
 
 def train(settings: Settings) -> RunFolder:
@@ -90,27 +86,13 @@ def _spawned(rank: int, settings: Settings, count: int, port: int, answers: Any)
 
 
 def _run(settings: Settings) -> RunFolder:
-    plans = settings.plans()
     trainer = make_trainer(settings.trainer, logger=False, enable_checkpointing=False)
     trainer.strategy.setup_environment()
     with ExitStack() as stack:
-        run, catalog = _on_first(trainer, lambda: _begin(settings, stack))
+        run, catalog = on_first(trainer, lambda: _begin(settings, stack))
         if catalog is None:
             return run
-        train_set, val_set = (
-            Labelled([catalog.path(row) for row in rows], catalog.labels[rows])
-            for rows in (catalog.rows("train"), catalog.rows("val"))
-        )
-        waiting = _on_first(trainer, lambda: [not is_finished(run.member(plan.spec.name)) for plan in plans])
-        for place, plan in enumerate(plans):
-            if trainer.is_global_zero:
-                state = "training" if waiting[place] else "finished earlier"
-                print(f"\nMember {place + 1} of {len(plans)}, {plan.spec.name}: {state}", flush=True)
-            if waiting[place]:
-                seed = settings.seed * 1000 + place
-                fit_member(plan, train_set, val_set, run.member(plan.spec.name), settings.trainer, seed)
-        trained = [finished_member(plan, len(catalog.findings), run.member(plan.spec.name)) for plan in plans]
-        finish(run, settings, catalog, [member for member, _ in trained], [record for _, record in trained])
+        finish(run, settings, catalog, *train_members(trainer, run, settings, catalog))
     return run
 
 
@@ -137,17 +119,3 @@ def _begin(settings: Settings, stack: ExitStack) -> tuple[RunFolder, Catalog | N
         f"\nRun folder: {run.path}\nTo resume after a stop, repeat the command with output_dir= that folder."
     )
     return run, catalog
-
-
-def _on_first(trainer: pl.Trainer, work: Callable[[], Answer]) -> Answer:
-    """Do `work` in the first process, and give its answer or its error to all."""
-    answer: Any = None
-    if trainer.is_global_zero:
-        try:
-            answer = work()
-        except EcamError as error:
-            answer = error
-    answer = trainer.strategy.broadcast(answer)
-    if isinstance(answer, EcamError):
-        raise answer
-    return answer

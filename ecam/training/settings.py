@@ -37,6 +37,8 @@ class Method(Strict):
     start_logit: float = 0.0
     late_bonus: NonNegativeFloat = 0.0
     swap_tiles: float = Field(default=0.0, ge=0, le=1)
+    second_round: NonNegativeFloat = 0.0
+    prior: float = Field(default=0.0, ge=0, le=8)
 
 
 class Cam(Strict):

@@ -13,8 +13,8 @@ from ecam.members.member import Member
 _ROWS, _COLUMNS = 3, 4
 
 
-def logits_with_swapped_tiles(member: Member, head: MapHead, squares: Tensor) -> Tensor:
-    """uint8 (images, size, size) to logits (images, findings). The tiles' borders fall anew each time."""
+def class_map_with_swapped_tiles(member: Member, head: MapHead, squares: Tensor) -> Tensor:
+    """uint8 (images, size, size) to (images, findings, h, w). The tiles' borders fall anew each time."""
     images, size, cells = len(squares), squares.shape[1], member.cells
     down, across = (
         (torch.arange(cells) + torch.randint(cells, ())) * n // cells % n for n in (_ROWS, _COLUMNS)
@@ -24,4 +24,4 @@ def logits_with_swapped_tiles(member: Member, head: MapHead, squares: Tensor) ->
     cell_of_pixel = torch.arange(size, device=squares.device) * cells // size
     mixed = squares.gather(0, (own + tile[cell_of_pixel][:, cell_of_pixel]) % images)
     scores = head.class_map(member.forward_features(member.prepare(mixed)))
-    return head.pool(scores.gather(0, ((own - tile) % images)[:, None].expand_as(scores)))
+    return scores.gather(0, ((own - tile) % images)[:, None].expand_as(scores))

@@ -1,9 +1,10 @@
 """Lightning trainers, set up alike for every member and for scoring."""
 
 import os
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pytorch_lightning as pl
 import torch
@@ -15,6 +16,8 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from ecam import atomic
 from ecam.errors import EcamError
 from ecam.members.hardware import pick_device, pick_dtype
+
+Answer = TypeVar("Answer")
 
 SPAWNED = "ECAM_SPAWNED"  # set in the processes that ecam starts itself
 _PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}
@@ -69,3 +72,22 @@ def make_trainer(options: dict[str, Any], **own: Any) -> pl.Trainer:
         return pl.Trainer(**(own | options), plugins=plugins)
     except (TypeError, ValueError, MisconfigurationException) as error:
         raise EcamError(f"Wrong trainer setting: {error}") from error
+
+
+def precision_to_answer_in(trainer: pl.Trainer) -> str:
+    """A run that was asked to train in float32 also makes its maps in it."""
+    return "auto" if "mixed" in trainer.precision else "float32"
+
+
+def on_first(trainer: pl.Trainer, work: Callable[[], Answer]) -> Answer:
+    """Do `work` in the first process, and give its answer or its error to all."""
+    answer: Any = None
+    if trainer.is_global_zero:
+        try:
+            answer = work()
+        except EcamError as error:
+            answer = error
+    answer = trainer.strategy.broadcast(answer)
+    if isinstance(answer, EcamError):
+        raise answer
+    return answer

@@ -13,7 +13,7 @@ from ecam.training.batches import Labelled, Squares
 from ecam.training.module import MemberModule
 from ecam.training.overrides import composed
 from ecam.training.settings import Settings
-from ecam.training.tiles import logits_with_swapped_tiles
+from ecam.training.tiles import class_map_with_swapped_tiles
 from tests import tiny
 
 OPTIONS = [
@@ -47,13 +47,20 @@ def test_smoke_keeps_the_papers_members_and_downloads_nothing(experiment, member
     assert not any(plan.start for plan in plans)
 
 
-@pytest.mark.parametrize("overrides", [["+experiment=ablation"], ["method=paper", "+experiment=pneumonia"]])
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["+experiment=ablation"],
+        *(["method=paper", f"+experiment={name}"] for name in ("pneumonia", "cardiomegaly")),
+    ],
+)
 def test_the_papers_method_is_unaltered_by_a_profile(overrides):
     chosen = settings("+profile=cpu", *overrides)
     assert (chosen.cam.name, chosen.fusion.unfitted, chosen.fusion.fit) == ("gradcampp", PAPER, [])
     assert {(p.spec.stride, p.spec.pooling, p.spec.mirror) for p in chosen.plans()} == {
         (None, "average", False)
     }
+    assert (chosen.method.second_round, chosen.method.swap_tiles) == (0, 0)
     assert "resnet18" in [plan.spec.backbone for plan in chosen.plans()]
 
 
@@ -109,7 +116,7 @@ def test_swapped_tiles_return_their_scores_to_their_own_images():
         )
 
     member.forward_features = local_features
-    swapped = logits_with_swapped_tiles(member, member.head, squares)
+    swapped = member.head.pool(class_map_with_swapped_tiles(member, member.head, squares))
     torch.testing.assert_close(swapped, member(member.prepare(squares)))
     assert (seen[0] != seen[1]).float().mean() > 0.5
 

@@ -39,6 +39,15 @@ def test_a_run_holds_its_scores_split_config_and_logs(finished_run):
     assert len(EventAccumulator(str(finished_run.member("test_resnet"))).Reload().Scalars("val/auroc")) == 2
 
 
+def test_the_second_round_goes_on_from_the_first_and_can_be_left_out(finished_run, phantoms, tmp_path):
+    one_round = tiny.trained(phantoms, tmp_path, "method.second_round=0")
+    assert [run.scores()["training"]["test_resnet"]["epochs"] for run in (one_round, finished_run)] == [2, 3]
+    first, second = (Ensemble.load(run.ensemble).members[0].head for run in (one_round, finished_run))
+    assert second.norm.num_batches_tracked > first.norm.num_batches_tracked
+    assert not torch.equal(first.score.weight, second.score.weight)
+    assert not list(finished_run.path.glob("members/**/*.safetensors"))
+
+
 def test_training_cannot_see_a_box_and_one_seed_gives_one_result(finished_run, phantoms, tmp_path):
     data = shutil.copytree(phantoms, tmp_path / "archive (1), Röntgen=2")
     boxes = pd.read_csv(data / "boxes.csv")
@@ -62,9 +71,10 @@ def test_test_boxes_and_labels_change_nothing_that_is_fitted(finished_run, phant
     assert manifests[0] == manifests[1]
 
 
-def test_a_killed_run_keeps_finished_members_and_ends_as_if_never_killed(phantoms, tmp_path):
-    run, longer = RunFolder(tmp_path / "killed"), ["training.epochs=4"]
-    checkpoint = run.member("test_efficientnet") / "checkpoints" / "last.ckpt"
+@pytest.mark.parametrize("stage", [".", "second-round"])
+def test_a_killed_run_keeps_finished_members_and_ends_as_if_never_killed(phantoms, tmp_path, stage):
+    run, longer = RunFolder(tmp_path / "killed"), ["training.epochs=4", "method.second_round=1"]
+    checkpoint = run.member("test_efficientnet") / stage / "checkpoints" / "last.ckpt"
     tiny.kill_when(
         checkpoint.exists,
         "-m",
@@ -76,15 +86,15 @@ def test_a_killed_run_keeps_finished_members_and_ends_as_if_never_killed(phantom
     )
     assert not run.ensemble.exists()
     epochs_done = torch.load(checkpoint, weights_only=True)["epoch"] + 1
-    first = (run.member("test_resnet") / "training.json").stat().st_mtime_ns
+    first = (run.member("test_resnet") / stage / "training.json").stat().st_mtime_ns
     with pytest.raises(EcamError, match=r"other settings \(seed\)"):
         tiny.trained(phantoms, run.path, *longer, "seed=1")
     run = RunFolder(run.path.rename(tmp_path / "renamed"))
-    logs = set(run.member("test_efficientnet").glob("events*"))
+    logs = set((run.member("test_efficientnet") / stage).glob("events*"))
     tiny.trained(phantoms, run.path, *longer)
-    (resumed,) = set(run.member("test_efficientnet").glob("events*")) - logs
+    (resumed,) = set((run.member("test_efficientnet") / stage).glob("events*")) - logs
     assert len(EventAccumulator(str(resumed)).Reload().Scalars("val/auroc")) == 4 - epochs_done
-    assert (run.member("test_resnet") / "training.json").stat().st_mtime_ns == first
+    assert (run.member("test_resnet") / stage / "training.json").stat().st_mtime_ns == first
     assert weights(run) == weights(tiny.trained(phantoms, tmp_path / "whole", *longer))
 
 

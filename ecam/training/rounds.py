@@ -1,0 +1,78 @@
+"""Train all members: on labels, and then on labels and their own masks."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+
+from ecam.data.catalog import Catalog
+from ecam.members.hardware import pick_dtype
+from ecam.members.member import Member
+from ecam.members.runner import Runner
+from ecam.training.batches import Labelled, Masks
+from ecam.training.fitting import finished_member, fit_member, is_finished
+from ecam.training.own_masks import draw_masks
+from ecam.training.run_folder import RunFolder
+from ecam.training.settings import Plan, Settings
+from ecam.training.trainers import on_first, precision_to_answer_in
+
+Record = dict[str, Any]  # how a member was trained
+
+
+def train_members(
+    trainer: pl.Trainer, run: RunFolder, settings: Settings, catalog: Catalog
+) -> tuple[list[Member], list[Record]]:
+    """Whatever an earlier process finished is kept."""
+    plans = settings.plans()
+    train, val = (
+        Labelled([catalog.path(row) for row in rows], catalog.labels[rows])
+        for rows in (catalog.rows("train"), catalog.rows("val"))
+    )
+
+    def fit(
+        place: int, plan: Plan, images: Labelled, folder: Path, earlier: Member | None
+    ) -> tuple[Member, Record]:
+        waiting = on_first(trainer, lambda: not is_finished(folder))
+        if trainer.is_global_zero:
+            title = f"{'Second round, member' if earlier else 'Member'} {place + 1} of {len(plans)}"
+            print(f"\n{title}, {plan.spec.name}: {'training' if waiting else 'finished earlier'}", flush=True)
+        if waiting:
+            seed = settings.seed * 1000 + place + (500 if earlier else 0)
+            fit_member(plan, images, val, folder, settings.trainer, seed, earlier)
+        return finished_member(plan, len(catalog.findings), folder)
+
+    done = [fit(place, plan, train, run.member(plan.spec.name), None) for place, plan in enumerate(plans)]
+    members = [member for member, _ in done]
+    if settings.method.second_round and all(member.head for member in members):
+        masked = replace(train, masks=on_first(trainer, lambda: _masks(trainer, members, train, settings)))
+        for place, (plan, (earlier, first)) in enumerate(zip(plans, done, strict=True)):
+            folder = run.member(plan.spec.name) / "second-round"
+            member, second = fit(place, _second_plan(plan), masked, folder, earlier)
+            done[place] = member, _both(first, second)
+    return [member for member, _ in done], [record for _, record in done]
+
+
+def _masks(trainer: pl.Trainer, members: list[Member], images: Labelled, settings: Settings) -> Masks:
+    print("\nThe members draw masks on their training images.", flush=True)
+    device = trainer.strategy.root_device
+    dtype = pick_dtype(device, precision_to_answer_in(trainer))
+    masks = draw_masks([Runner(member, device, dtype) for member in members], images, settings.method.prior)
+    for member in members:
+        member.cpu()
+    return masks
+
+
+def _second_plan(plan: Plan) -> Plan:
+    epochs = math.ceil(plan.method.second_round * plan.training.epochs)
+    return plan.model_copy(update={"training": plan.training.model_copy(update={"epochs": epochs})})
+
+
+def _both(first: Record, second: Record) -> Record:
+    """Epochs are counted through both rounds."""
+    return first | {
+        "epochs": first["epochs"] + second["epochs"],
+        "best_epoch": first["epochs"] + second["best_epoch"],
+        "seconds": round(first["seconds"] + second["seconds"], 1),
+    }

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from ecam.members.runner import Runner
+from ecam.training.augment import Augmenter
+from ecam.training.batches import Labelled, Squares
+from ecam.training.own_masks import draw_masks, mask_loss, masks_from
+from ecam.training.settings import Augment
+from tests import tiny
+
+
+def test_the_prior_drops_a_spot_where_the_finding_never_is():
+    maps = torch.zeros(50, 4, 4)
+    maps[:, 1, 1] = maps[0, 3, 3] = 1
+    assert masks_from(maps, prior=0)[0, 3, 3] > 0.99
+    assert masks_from(maps, prior=0.5)[0, 3, 3] < 0.1
+    assert masks_from(maps, prior=0.5)[:, 1, 1].min() > 0.99
+
+
+def test_a_flat_map_teaches_nothing():
+    masks = masks_from(torch.zeros(2, 4, 4), prior=0.5)[:, None]
+    class_map = torch.randn(2, 1, 4, 4, requires_grad=True)
+    loss = mask_loss(class_map, masks)
+    loss.backward()
+    assert loss == 0
+    assert not class_map.grad.any()
+
+
+def test_the_loss_asks_for_the_masks_shape_at_any_height():
+    masks = torch.zeros(1, 2, 4, 4)
+    masks[0, 0, :2] = 255  # the upper half; the other finding is absent
+    assert mask_loss(torch.zeros(1, 2, 2, 2), masks) == pytest.approx(np.log(2))
+    for height in (-2.0, 5.0):
+        class_map = torch.tensor([[height], [-30.0]]).expand(1, 2, 2, 2)
+        assert mask_loss(class_map, masks) == pytest.approx(0, abs=1e-4)
+
+
+def test_only_findings_that_an_image_has_get_a_mask(phantoms):
+    labels = np.array([[1, 0], [np.nan, 1], [0, 0], [1, 1], [np.nan, np.nan]], np.float32)
+    images = Labelled(sorted(phantoms.glob("train/*/*"))[:5], labels)
+    members = [tiny.member(stride=16, pooling="pcam"), tiny.member(size=96, stride=8, mirror=True)]
+    masks = draw_masks([Runner(one, torch.device("cpu"), torch.float32) for one in members], images, 0.5)
+    assert set(masks) == {(0, 0), (1, 1), (3, 0), (3, 1)}
+    assert {(mask.shape, mask.max()) for mask in masks.values()} == {((32, 32), 255)}
+
+
+def test_a_mask_moves_with_its_image(tmp_path):
+    spot = np.zeros((32, 32), np.uint8)
+    spot[8:16, 6:12] = 255
+    Image.fromarray(spot).resize((64, 64)).save(tmp_path / "spot.png")
+    images = Labelled([tmp_path / "spot.png"], np.array([[0, 1]], np.float32), {(0, 1): spot})
+    changes = Augment(mirror=True, rotate=20, scale=0.2, shift=0.1, brightness=0.1, contrast=0.1)
+    centres = []
+    for epoch in range(8):
+        _, square, _, masks = Squares(images, 64, Augmenter(changes))[epoch, 0]
+        centres.append((masks[1] > 127).nonzero().float().mean(0) + 0.5)
+        assert ((square > 127).nonzero().float().mean(0) + 0.5) / 2 == pytest.approx(centres[-1], abs=0.6)
+        assert not masks[0].any()
+    assert torch.stack(centres).std(0).min() > 1
