@@ -24,7 +24,6 @@ weights: {}  # +weights.NAME=FILE loads that member's starting weights from a fi
 cpu:
   size: 224
   epochs: 6
-  freeze_to_stride: 4
 
 training:
   epochs: 10

@@ -4,4 +4,4 @@ size: ${cpu.size}
 training:
   epochs: ${cpu.epochs}
   learning_rate: 1.0e-3
-  freeze_to_stride: ${cpu.freeze_to_stride}
+  freeze_to_stride: ${oc.select:cpu.freeze_to_stride,4}

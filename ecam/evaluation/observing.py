@@ -1,7 +1,8 @@
 """Run an ensemble over a catalog's images, and keep what the scores will need."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -42,10 +43,6 @@ class Observer:
     catalog: Catalog
     compared: Sequence[str] = ()
     subset: frozenset[Pair] = frozenset()
-    _boxed: set[tuple[int, str]] = field(init=False, default_factory=set)
-
-    def __post_init__(self) -> None:
-        self._boxed.update(zip(self.catalog.boxes["row"], self.catalog.boxes["finding"], strict=True))
 
     def observe(self, ensemble: Ensemble, batch: Batch, *, scoring: bool) -> Evidence:
         """For `scoring`, also map each finding that is true or gets a vote, and run the paper's method."""
@@ -61,7 +58,7 @@ class Observer:
             verdict = vote(logits, ensemble.manifest.findings)
             positive = labels_of(self.catalog, rows, ensemble.findings) == 1
             wanted[ensemble.manifest.cam] = boxed | positive | verdict.member_votes.any(1)
-            wanted[REFERENCE] = boxed | (verdict.present & np.isin(ensemble.findings, self._with_boxes()))
+            wanted[REFERENCE] = boxed | (verdict.present & np.isin(ensemble.findings, self._with_boxes))
         maps = {
             method: maps_for(method, looks, rows, where)
             for method, where in wanted.items()
@@ -69,6 +66,11 @@ class Observer:
         }
         return Evidence(dict(zip(rows, logits, strict=True)), maps).detached()
 
+    @cached_property
+    def _boxed(self) -> set[tuple[int, str]]:
+        return set(zip(self.catalog.boxes["row"], self.catalog.boxes["finding"], strict=True))
+
+    @cached_property
     def _with_boxes(self) -> list[str]:
         return list(self.catalog.boxes["finding"].unique())
 

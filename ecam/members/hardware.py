@@ -25,11 +25,19 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
 
 
 def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
-    """`auto` is the fastest format that the device has instructions for; an emulated one is slower."""
+    """The format to answer in. `auto` is the fastest that the device has instructions for.
+
+    A GPU runs both 16-bit formats equally fast, and float16 rounds an eighth as much.
+    """
     if precision not in ("auto", "float32", "bfloat16", "float16"):
         raise EcamError(f"Unknown precision {precision!r}; choose auto, float32, bfloat16 or float16.")
     if precision != "auto":
         return getattr(torch, precision)
+    return torch.float16 if device.type == "cuda" else training_dtype(device)
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    """Gradients need bfloat16's range more than float16's digits. An emulated format is slower than float32."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
     return torch.bfloat16 if device.type == "cpu" and cpu_has_bfloat16() else torch.float32

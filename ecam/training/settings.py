@@ -165,7 +165,10 @@ class Settings(Strict):
 
     def essentials(self) -> dict[str, Any]:
         """The settings that decide a run's result, by dotted name."""
-        return flatten(self.model_dump(mode="json", exclude={"output_dir": True, "training": {"workers"}}))
+        idle: Any = {"output_dir": True, "training": {"workers"}}
+        if not self.method.second_round:
+            idle["method"] = {"prior"}
+        return flatten(self.model_dump(mode="json", exclude=idle))
 
 
 def left_to_fit(fit: Sequence[str], overrides: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from ecam import atomic
 from ecam.errors import EcamError
-from ecam.members.hardware import pick_device, pick_dtype
+from ecam.members.hardware import pick_device, training_dtype
 
 Answer = TypeVar("Answer")
 
@@ -56,7 +56,7 @@ def make_trainer(options: dict[str, Any], **own: Any) -> pl.Trainer:
     if not isinstance(options["devices"], list):
         options["devices"] = count
     if options["precision"] == "auto":
-        options["precision"] = _PRECISIONS[pick_dtype(device)]
+        options["precision"] = _PRECISIONS[training_dtype(device)]
     plugins: list[Any] = [_WholeCheckpoints()]
     several = count * options["num_nodes"] > 1
     if SPAWNED in os.environ or not several:

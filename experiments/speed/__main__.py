@@ -30,10 +30,7 @@ ROWS: dict[str, tuple[str, dict]] = {
     "bare": ("Bare forward passes, defaults", {"kind": "bare"}),
     "pictures": ("ecam, with pictures and page", {"kind": "ecam", "pictures": True}),
     "fourteen": ("ecam, 14 findings, all present", {"kind": "ecam", "ensemble": "fourteen"}),
-    "default": (
-        "ecam, the default method, bfloat16",
-        {"kind": "ecam", "ensemble": "default", "precision": "bfloat16"},
-    ),
+    "default": ("ecam, the default method", {"kind": "ecam", "ensemble": "default"}),
     "500": (
         "Small members, pictures, 500 inputs",
         {"kind": "ecam", "ensemble": "small", "pictures": True, "images": 500},
@@ -49,7 +46,7 @@ ROWS: dict[str, tuple[str, dict]] = {
 RATIOS = [
     ("Defaults against the plain loop", "rate", "ecam", "plain", "10 or more"),
     ("float32 against the plain loop", "rate", "float32", "plain", "5 or more"),
-    ("Share of the time inside the forward passes", "rate", "ecam", "bare", "over 0.85"),
+    ("Defaults against the bare forward passes", "rate", "ecam", "bare", "over 0.85"),
     ("Time with pictures, against without", "rate", "ecam", "pictures", "under 1.5"),
     ("Time for 14 findings, against one", "rate", "ecam", "fourteen", "under 1.3"),
     ("Training against the plain loop", "rate", "train", "train-plain", "2 or more"),
@@ -95,6 +92,8 @@ def report(figures: dict[str, dict[str, float]], images: int, device: torch.devi
         for name, what, above, below, target in RATIOS
         if above in figures and below in figures
     ]
+    if outside := figures.get("ecam", {}).get("outside"):
+        ratios.append(["Share of the cores' time outside the forward passes", f"{outside:.2f}", "under 0.15"])
     rates = {str(dtype)[6:]: matmul_rate(device, dtype) for dtype in (torch.float32, pick_dtype(device))}
     limits = [
         f"{rate:.0f} GFLOP/s in {name}, or {rate / GFLOP:.1f} images a second" for name, rate in rates.items()

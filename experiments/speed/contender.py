@@ -10,8 +10,23 @@ from pathlib import Path
 STARTED = time.perf_counter()
 
 
-def ready(job: dict, files: list[Path], work: Path) -> Callable[[], object]:
-    """Everything before the first file is read: imports, weights, and ecam's folding."""
+def timed(forward: Callable, seconds: list[float]) -> Callable:
+    import torch
+
+    def call(inputs: object) -> object:
+        start = time.perf_counter()
+        features = forward(inputs)
+        seconds.append((time.perf_counter() - start) * torch.get_num_threads())
+        return features
+
+    return call
+
+
+def ready(job: dict, files: list[Path], work: Path, passes: list[float]) -> Callable[[], object]:
+    """Everything before the first file is read: imports, weights, and ecam's folding.
+
+    `passes` will get the core-seconds of each of ecam's forward passes on a CPU.
+    """
     import torch
 
     from ecam.members.hardware import keep_freed_memory, pick_device, pick_dtype
@@ -34,6 +49,8 @@ def ready(job: dict, files: list[Path], work: Path) -> Callable[[], object]:
     keep_freed_memory()
     ensemble = Ensemble.load(folder, device=job["device"], precision=precision)
     if job["kind"] == "ecam":
+        for runner in ensemble.runners if device.type == "cpu" else ():
+            runner.features = timed(runner.features, passes)  # type: ignore[method-assign]
         return lambda: Prediction(ensemble, "benchmark", out, pictures=job.get("pictures", False)).run(files)
     batch = batch_size_for(device)
     inputs = [
@@ -62,10 +79,16 @@ def main() -> None:
             keep_freed_memory()
         figures["rate"] = training_rate(job["plain"], files, work / "out", job["device"])
     else:
-        run = ready(job, files, work)
+        passes: list[float] = []
+        run = ready(job, files, work, passes)
         start = time.perf_counter()
         run()
-        figures = {"rate": len(files) / (time.perf_counter() - start), "startup": start - STARTED}
+        seconds = time.perf_counter() - start
+        figures = {"rate": len(files) / seconds, "startup": start - STARTED}
+        if passes:
+            import torch
+
+            figures["outside"] = 1 - sum(passes) / (seconds * torch.get_num_threads())
     # Linux's ru_maxrss starts from the parent's peak; VmHWM is this process's own.
     if sys.platform == "linux":
         peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3

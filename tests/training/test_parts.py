@@ -64,6 +64,11 @@ def test_the_papers_method_is_unaltered_by_a_profile(overrides):
     assert "resnet18" in [plan.spec.backbone for plan in chosen.plans()]
 
 
+@pytest.mark.parametrize(("experiment", "stride"), [("pneumonia", 4), ("cardiomegaly", None)])
+def test_an_experiment_decides_what_the_cpu_profile_freezes(experiment, stride):
+    assert settings(f"+experiment={experiment}", "+profile=cpu").training.freeze_to_stride == stride
+
+
 @given(st.text("aö ()[]{},=$\\'\"#:*1", min_size=1, max_size=12))
 def test_any_path_survives_hydra(name):
     assert composed([f"data.root=/{name}"]).data.root == f"/{name}"
