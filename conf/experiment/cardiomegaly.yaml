@@ -12,8 +12,6 @@ method:
   start_logit: 0.0
   swap_tiles: 0.0
   prior: 2.0
-fusion:
-  cut: 0.5
 training:
   head_learning_rate: 1.0e-3
   augment:

@@ -30,7 +30,13 @@ def fit_fusion(
         scored = [(mean_iou(regions_of(maps, choice, weights), cases), choice) for choice in choices]
         return max(scored, key=lambda one: one[0])
 
-    best = at_best_cut(start)
+    def adjusted(held: tuple[float, Fusion]) -> tuple[float, Fusion]:
+        if "adjustment" not in fit:
+            return held
+        near = [held[1].model_copy(update={"cut": cut}) for cut in cuts if abs(cut - held[1].cut) < 0.16]
+        return _better(held, [_adjusted(maps, cases, fusion, weights) for fusion in near])
+
+    best = given = at_best_cut(start)
     if len(cases) < ENOUGH:
         return best[1]
     others = {"rule": list(RULES) if maps.shape[1] > 1 else [], "regions": ["one", "each"]}
@@ -38,10 +44,8 @@ def fit_fusion(
         if part in fit:
             values = [value for value in others[part] if value != getattr(start, part)]
             best = _better(best, [at_best_cut(best[1].model_copy(update={part: value})) for value in values])
-    if "adjustment" in fit:
-        near = [best[1].model_copy(update={"cut": cut}) for cut in cuts if abs(cut - best[1].cut) < 0.16]
-        best = _better(best, [_adjusted(maps, cases, fusion, weights) for fusion in near])
-    return best[1]
+    # A rule may lead only by a size or a shift that the adjustment would have given to any rule.
+    return _better(adjusted(given), [] if best is given else [adjusted(best)])[1]
 
 
 def _better(held: tuple[float, Fusion], rivals: list[tuple[float, Fusion]]) -> tuple[float, Fusion]:

@@ -61,6 +61,15 @@ def test_adjustment_learns_a_steady_error():
     assert mean_iou(regions_of(maps, fitted, [1]), truth) > 0.99
 
 
+def test_a_rule_does_not_win_by_what_the_adjustment_would_mend():
+    maps, centres = pyramids(30)
+    maps = torch.cat([maps, (2 * maps - 1).clamp(min=0)], 1)
+    truth = cases([[*(centre - 4 / 64), *(centre + 4 / 64)] for centre in centres])
+    start = PAPER.model_copy(update={"rule": "mean"})
+    assert fit_fusion(maps, truth, start, [1, 1], ["rule"]).rule != "mean"
+    assert fit_fusion(maps, truth, start, [1, 1], ["rule", "adjustment"]).rule == "mean"
+
+
 def test_calibration_recovers_the_true_line():
     random = np.random.default_rng(0)
     logits = random.normal(0, 4, 20_000).astype(np.float32)
