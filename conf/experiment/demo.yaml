@@ -15,7 +15,7 @@ method:
   start_logit: 0.0
   swap_tiles: 0.0
 training:
-  epochs: 6
+  epochs: 4
   batch_size: 16
   learning_rate: 3.0e-3
   head_learning_rate: 1.0e-2

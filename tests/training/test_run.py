@@ -5,6 +5,7 @@ import signal
 import pandas as pd
 import pytest
 import torch
+import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ecam import EcamError, Ensemble
@@ -46,6 +47,14 @@ def test_the_second_round_goes_on_from_the_first_and_can_be_left_out(finished_ru
     assert second.norm.num_batches_tracked > first.norm.num_batches_tracked
     assert not torch.equal(first.score.weight, second.score.weight)
     assert not list(finished_run.path.glob("members/**/*.safetensors"))
+
+
+def test_a_stored_run_without_the_second_rounds_settings_had_one_round(finished_run, phantoms, tmp_path):
+    run = RunFolder(shutil.copytree(finished_run.path, tmp_path / "run"))
+    config = yaml.safe_load(run.config.read_text())
+    del config["method"]["second_round"], config["method"]["prior"]
+    run.config.write_text(yaml.safe_dump(config))
+    assert tiny.trained(phantoms, run.path, "method.second_round=0").scores() == finished_run.scores()
 
 
 def test_training_cannot_see_a_box_and_one_seed_gives_one_result(finished_run, phantoms, tmp_path):
