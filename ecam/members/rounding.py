@@ -38,6 +38,8 @@ def round_backbone(folded: fx.GraphModule, dtype: torch.dtype, sample: Tensor) -
         if isinstance(module, Convolution) and module is not stem:
             module.round_to(dtype, means[module])
     folded.to(dtype)
+    if stem is not None:
+        stem.float()  # its activation may have weights
 
     with folded.graph.inserting_after(last_exact):
         cast = folded.graph.call_method("to", (last_exact, dtype))

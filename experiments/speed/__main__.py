@@ -58,7 +58,8 @@ RATIOS = [
 def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
     """GFLOP/s of the best of many products, as 1x1 convolutions through the members' own kernel."""
     channels, side, times = 1024, 48 if device.type == "cpu" else 256, []
-    product = Convolution(torch.nn.Conv2d(channels, channels, 1)).to(device, dtype)
+    product = Convolution(torch.nn.Conv2d(channels, channels, 1, device=device))
+    product.round_to(dtype, torch.zeros(channels, device=device))
     inputs = torch.randn(1, side, side, channels, device=device, dtype=dtype).permute(0, 3, 1, 2)
     for _ in range(50):
         start = time.perf_counter()

@@ -19,6 +19,17 @@ def test_rounded_weights_leave_the_mean_output_as_it_was(groups):
     assert (uncorrected + kernel.bias).norm() < 0.02 * uncorrected.norm()
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("backbone", ["densenet121", "test_convnext", "test_nfnet", "tf_efficientnet_lite0"])
+def test_any_kind_of_stem_and_block_runs_in_16_bits(backbone, dtype):
+    member = tiny.member(backbone)
+    with torch.no_grad():
+        inputs = member.prepare(tiny.squares(1, 64))
+        exact, ours = member.forward_features(inputs), fold(member, dtype)(inputs)
+    assert ours.dtype is dtype
+    assert (ours - exact).norm() < 0.15 * exact.norm()
+
+
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet", "test_byobnet"])
 def test_16_bits_err_less_than_a_plain_cast(backbone):
     member = tiny.member(backbone)
