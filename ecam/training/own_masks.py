@@ -57,7 +57,7 @@ def mask_loss(class_map: Tensor, masks: Tensor) -> Tensor:
     Both are (images, findings, rows, columns). A map's height is free, and is left to the labels. The mean is over
     the masks that are not empty.
     """
-    wanted = torch.nn.functional.adaptive_avg_pool2d(masks.float(), class_map.shape[2:]).flatten(2)
+    wanted = torch.nn.functional.interpolate(masks.float(), class_map.shape[2:], mode="area").flatten(2)
     totals = wanted.sum(2, keepdim=True)
     shares = (torch.nn.functional.softplus(class_map.flatten(2)) + 1e-8).log().log_softmax(2)
     divergence = torch.nn.functional.kl_div(shares, wanted / totals.clamp(min=1e-6), reduction="sum")
