@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -78,7 +79,7 @@ def measure(job: dict, work: Path) -> dict[str, float]:
     return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
 
-def report(figures: dict[str, dict[str, float]], images: int, device: torch.device) -> str:
+def report(figures: dict[str, dict[str, float]], images: int, rounds: int, device: torch.device) -> str:
     rows = [
         [
             ROWS[key][0],
@@ -101,7 +102,8 @@ def report(figures: dict[str, dict[str, float]], images: int, device: torch.devi
     ]
     parts = [
         "# Speed",
-        f"`python -m experiments.speed`, {images} images, on {machine(device)}.",
+        f"`python -m experiments.speed`, {images} images, on {machine(device)}."
+        + (f" Medians of {rounds} rounds." if rounds > 1 else ""),
         tabulate(
             rows, ["", "Images a second", "Start-up (s)", "Peak memory (MB)"], "github", disable_numparse=True
         ),
@@ -116,17 +118,24 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=130)
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
     parser.add_argument("--only", nargs="+", choices=list(ROWS), default=list(ROWS), metavar="ROW")
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="time the rows in turn this often; give medians"
+    )
     parser.add_argument("--out", type=Path, help="also write the tables to this Markdown file")
     options = parser.parse_args()
     device = pick_device(options.device)
     jobs = {key: {"images": options.images, "device": device.type} | ROWS[key][1] for key in options.only}
-    figures = {}
+    timings: dict[str, list[dict[str, float]]] = {key: [] for key in jobs}
     with tempfile.TemporaryDirectory() as folder:
         material.write_dicoms(Path(folder, "images"), max(job["images"] for job in jobs.values()))
-        for key, job in jobs.items():
-            figures[key] = measure(job, Path(folder))
-            print(ROWS[key][0], figures[key], file=sys.stderr)
-    text = report(figures, options.images, device)
+        for key in list(jobs) * options.rounds:
+            timings[key].append(measure(jobs[key], Path(folder)))
+            print(ROWS[key][0], timings[key][-1], file=sys.stderr)
+    figures = {
+        key: {name: statistics.median(one[name] for one in rounds) for name in rounds[0]}
+        for key, rounds in timings.items()
+    }
+    text = report(figures, options.images, options.rounds, device)
     print(text)
     if options.out:
         atomic.write_text(options.out, text)
