@@ -96,6 +96,7 @@ def fit_member(
             "pretrained": bool(plan.start),
             "epochs": trainer.current_epoch,
             "best_epoch": checkpoint["epoch"] + 1,
+            "merit": round(float(best.best_model_score or 0), 4),
             "seconds": round(module.seconds, 1),
         }
         atomic.write_json(folder / _RECORD, record)

@@ -1,5 +1,6 @@
 """Train all members: on labels, and then on labels and their own masks."""
 
+import copy
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from ecam.training.settings import Plan, Settings
 from ecam.training.trainers import on_first, precision_to_answer_in
 
 Record = dict[str, Any]  # how a member was trained
+_MOST_LOSS = 0.03  # of validation AUROC; less is within what it wavers by between epochs
 
 
 def train_members(
@@ -49,8 +51,10 @@ def train_members(
         masked = replace(train, masks=on_first(trainer, lambda: _masks(trainer, members, train, settings)))
         for place, (plan, (earlier, first)) in enumerate(zip(plans, done, strict=True)):
             folder = run.member(plan.spec.name) / "second-round"
-            member, second = fit(place, _second_plan(plan), masked, folder, earlier)
-            done[place] = member, _both(first, second)
+            later = fit(place, _second_plan(plan), masked, folder, copy.deepcopy(earlier))
+            done[place] = kept((earlier, first), later)
+            if trainer.is_global_zero and done[place][0] is earlier:
+                print("It classified the validation patients worse, so the first round's weights are kept.")
     return [member for member, _ in done], [record for _, record in done]
 
 
@@ -69,10 +73,16 @@ def _second_plan(plan: Plan) -> Plan:
     return plan.model_copy(update={"training": plan.training.model_copy(update={"epochs": epochs})})
 
 
-def _both(first: Record, second: Record) -> Record:
-    """Epochs are counted through both rounds."""
-    return first | {
+def kept(earlier: tuple[Member, Record], later: tuple[Member, Record]) -> tuple[Member, Record]:
+    """The second round's member, unless it has cost the diagnosis, as it can with few images or poor masks.
+
+    Epochs and seconds are counted through both rounds.
+    """
+    first, second = earlier[1], later[1]
+    spent = {
         "epochs": first["epochs"] + second["epochs"],
-        "best_epoch": first["epochs"] + second["best_epoch"],
         "seconds": round(first["seconds"] + second["seconds"], 1),
     }
+    if second["merit"] < first["merit"] - _MOST_LOSS:
+        return earlier[0], first | spent
+    return later[0], second | spent | {"best_epoch": first["epochs"] + second["best_epoch"]}

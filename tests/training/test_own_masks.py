@@ -7,6 +7,7 @@ from ecam.members.runner import Runner
 from ecam.training.augment import Augmenter
 from ecam.training.batches import Labelled, Squares
 from ecam.training.own_masks import draw_masks, mask_loss, masks_from
+from ecam.training.rounds import kept
 from ecam.training.settings import Augment
 from tests import tiny
 
@@ -17,6 +18,16 @@ def test_the_prior_drops_a_spot_where_the_finding_never_is():
     assert masks_from(maps, prior=0)[0, 3, 3] > 0.99
     assert masks_from(maps, prior=0.5)[0, 3, 3] < 0.1
     assert masks_from(maps, prior=0.5)[:, 1, 1].min() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("merit", "member", "epoch"), [(0.95, "late", 6), (0.88, "late", 6), (0.8, "early", 3)]
+)
+def test_a_second_round_that_costs_the_diagnosis_is_dropped(merit, member, epoch):
+    first = {"merit": 0.9, "epochs": 4, "best_epoch": 3, "seconds": 10}
+    second = {"merit": merit, "epochs": 2, "best_epoch": 2, "seconds": 5}
+    chosen, record = kept(("early", first), ("late", second))
+    assert (chosen, record["best_epoch"], record["epochs"], record["seconds"]) == (member, epoch, 6, 15)
 
 
 def test_a_flat_map_teaches_nothing():

@@ -43,9 +43,11 @@ def test_a_run_holds_its_scores_split_config_and_logs(finished_run):
 def test_the_second_round_goes_on_from_the_first_and_can_be_left_out(finished_run, phantoms, tmp_path):
     one_round = tiny.trained(phantoms, tmp_path, "method.second_round=0")
     assert [run.scores()["training"]["test_resnet"]["epochs"] for run in (one_round, finished_run)] == [2, 3]
-    first, second = (Ensemble.load(run.ensemble).members[0].head for run in (one_round, finished_run))
-    assert second.norm.num_batches_tracked > first.norm.num_batches_tracked
-    assert not torch.equal(first.score.weight, second.score.weight)
+    first, second = (Ensemble.load(run.ensemble).members for run in (one_round, finished_run))
+    for one, other, record in zip(first, second, finished_run.scores()["training"].values(), strict=True):
+        went_on = record["best_epoch"] == 3
+        assert (other.head.norm.num_batches_tracked > one.head.norm.num_batches_tracked) == went_on
+        assert torch.equal(one.head.score.weight, other.head.score.weight) != went_on
     assert not list(finished_run.path.glob("members/**/*.safetensors"))
 
 
