@@ -17,9 +17,8 @@ from ecam.members.hardware import usable_cores
 from ecam.training.augment import Augmenter
 from ecam.training.settings import Training
 
-Masks = dict[
-    tuple[int, int], NDArray[np.uint8]
-]  # by an image's place and a finding; squares of one small size
+# By an image's place and a finding; squares of one small size.
+Masks = dict[tuple[int, int], NDArray[np.uint8]]
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ecam.data.cache import cached_square
 from ecam.ensemble.evidence import Maps, maps_for
 from ecam.ensemble.streams import batch_size_for, in_streams
+from ecam.evaluation.observing import Loader
 from ecam.fusion.fuse import on_grid
 from ecam.maps.methods import rescale
 from ecam.members.runner import Runner
@@ -26,12 +26,11 @@ def draw_masks(runners: Sequence[Runner], images: Labelled, prior: float) -> Mas
     """One for each finding that an image is labelled with. `prior` is the power that the prior is raised to."""
     positive = images.labels == 1
     grid = max(_LEAST_GRID, *(runner.member.cells for runner in runners))
+    load = Loader(dict(enumerate(images.paths)), sorted({runner.member.spec.size for runner in runners}))
 
     def mean_maps(places: Sequence[int]) -> Masks:
-        looks = []
-        for runner in runners:
-            squares = [cached_square(images.paths[place], runner.member.spec.size) for place in places]
-            looks.append(runner.look(torch.from_numpy(np.stack(squares))))
+        _, squares = load(places)
+        looks = [runner.look(squares[runner.member.spec.size]) for runner in runners]
         return _averaged(maps_for("softcam", looks, places, positive[places]), grid)
 
     masks: Masks = {}
