@@ -41,9 +41,9 @@ def squares(count, size, seed=0):
     return (torch.nn.functional.interpolate(coarse, size, mode="bilinear")[:, 0] * 255).byte()
 
 
-def member(backbone="test_resnet", findings=2, size=64, **settings):
+def member(backbone="test_resnet", findings=2, size=64, seed=0, **settings):
     """Random weights, with batch norms that have seen images and are not the identity."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     spec = MemberSpec(
         name=backbone, backbone=backbone, **preprocessing_of(backbone) | {"size": size}, **settings
     )

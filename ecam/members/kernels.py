@@ -18,7 +18,7 @@ def norm_as_line(norm: Any) -> tuple[Tensor, Tensor]:
     return slope, (norm.bias if norm.affine else 0) - norm.running_mean * slope
 
 
-def _for_onednn(tensor: Tensor) -> bool:
+def for_onednn(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype in _ONEDNN_TYPES
 
 
@@ -55,12 +55,12 @@ class Convolution(nn.Module):
         rounded, groups = self.weight.to(dtype), self.geometry[3]
         lost = (self.weight - rounded).sum((2, 3)).unflatten(0, (groups, -1))
         bias = self.bias + (lost * mean_input.view(groups, 1, -1)).sum(2).flatten()
-        self.weight, self.bias = rounded, bias if _for_onednn(rounded) else bias.to(dtype)
+        self.weight, self.bias = rounded, bias if for_onednn(rounded) else bias.to(dtype)
         self._packed.clear()
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         relu = isinstance(self.activation, nn.ReLU)
-        if _for_onednn(x):
+        if for_onednn(x):
             ops, packed = torch.ops.mkldnn, self._packed_for(x)
             conv = (packed, self.bias, *self.geometry)
             if residual is None:
