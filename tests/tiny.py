@@ -41,6 +41,16 @@ def squares(count, size, seed=0):
     return (torch.nn.functional.interpolate(coarse, size, mode="bilinear")[:, 0] * 255).byte()
 
 
+def ellipses(count):
+    """Bright on dark, 32 x 32 in 0..1, and each one's centre and half sizes (x, y, x, y) in -1..1."""
+    shapes = torch.rand(count, 4, generator=torch.Generator().manual_seed(0)) * 0.2
+    shapes += torch.tensor([0.05, -0.2, 0.35, 0.3])
+    x, y, across, down = shapes.T[:, :, None, None]
+    places = (torch.arange(32) + 0.5) / 16 - 1
+    distance = (((places - x) / across) ** 2 + ((places[:, None] - y) / down) ** 2).sqrt()
+    return torch.sigmoid(10 * (1 - distance)), shapes
+
+
 def member(backbone="test_resnet", findings=2, size=64, seed=0, **settings):
     """Random weights, with batch norms that have seen images and are not the identity."""
     torch.manual_seed(seed)

@@ -1,7 +1,7 @@
 # @package _global_
 name: cardiomegaly
 members: [densenet169, densenet121, inception_resnet_v2]
-cpu: {size: 160, epochs: 3, freeze_to_stride: null}
+cpu: {size: 160, epochs: 3, freeze_to_stride: null, third: resnet34}
 data:
   root: data/nih
   download: nih
@@ -11,6 +11,7 @@ method:
   mirror: false
   start_logit: 0.0
   swap_tiles: 0.0
+  mask_loss: outline
   prior: 2.0
 training:
   head_learning_rate: 1.0e-3

@@ -5,5 +5,6 @@ mirror: true  # average the answers for the image and its mirror image
 start_logit: -3.0  # every position starts at "nothing here", and training raises only those that show the finding
 late_bonus: 0.01  # of AUROC, spread over the epochs: maps still improve once AUROC only wavers
 swap_tiles: 0.7  # the share of batches whose images exchange tiles
-second_round: 0.5  # this share of the epochs again, on the members' own masks as well; 0 for none
+second_round: 0.5  # this share of the epochs again, on each member's own masks as well; 0 for none
+mask_loss: shares  # or outline, for a finding that is a whole organ
 prior: 0.5  # how strongly those masks lean to where the finding usually is: a power of its mean map

@@ -1,5 +1,8 @@
 # @package _global_
-members: [resnet18, mobilenetv2_100, {backbone: resnet50, freeze_to_stride: 8}]
+members:
+  - resnet18
+  - mobilenetv2_100
+  - '${oc.select:cpu.third,{backbone: resnet50, freeze_to_stride: 8}}'
 size: ${cpu.size}
 training:
   epochs: ${cpu.epochs}

@@ -25,7 +25,7 @@ Masks = dict[tuple[int, int], NDArray[np.uint8]]
 class Labelled:
     paths: Sequence[Path]
     labels: NDArray[np.float32]  # (images, findings): 1, 0, or NaN for unknown
-    masks: Masks | None = None  # drawn by the members themselves
+    masks: Masks | None = None  # drawn by the member itself
 
 
 class Squares(Dataset):

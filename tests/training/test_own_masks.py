@@ -6,7 +6,7 @@ from PIL import Image
 from ecam.members.runner import Runner
 from ecam.training.augment import Augmenter
 from ecam.training.batches import Labelled, Squares
-from ecam.training.own_masks import draw_masks, mask_loss, masks_from
+from ecam.training.own_masks import draw_masks, masks_from, priors_of
 from ecam.training.rounds import kept
 from ecam.training.settings import Augment
 from tests import tiny
@@ -15,9 +15,23 @@ from tests import tiny
 def test_the_prior_drops_a_spot_where_the_finding_never_is():
     maps = torch.zeros(50, 4, 4)
     maps[:, 1, 1] = maps[0, 3, 3] = 1
-    assert masks_from(maps, prior=0)[0, 3, 3] > 0.99
-    assert masks_from(maps, prior=0.5)[0, 3, 3] < 0.1
-    assert masks_from(maps, prior=0.5)[:, 1, 1].min() > 0.99
+    priors = priors_of(maps, tiny.squares(1, 32).expand(50, -1, -1) / 255)
+    assert masks_from(maps, priors**0)[0, 3, 3] > 0.99
+    assert masks_from(maps, priors**0.5)[0, 3, 3] < 0.1
+    assert masks_from(maps, priors**0.5)[:, 1, 1].min() > 0.99
+
+
+def test_the_prior_follows_each_images_anatomy():
+    images, shapes = tiny.ellipses(60)
+    maps = images.mean(0).expand_as(images)  # they know nothing of the single image
+    weights = (priors_of(maps, images) - 0.3).clamp(min=0)
+    places = torch.arange(32) / 16 - 1
+    for axis, along in enumerate((weights.sum(1), weights.sum(2))):
+        shares = along / along.sum(1, keepdim=True)
+        centre = shares @ places
+        spread = (shares @ places**2 - centre**2).sqrt()
+        assert np.corrcoef(centre, shapes[:, axis])[0, 1] > 0.95
+        assert np.corrcoef(spread, shapes[:, 2 + axis])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize(
@@ -30,31 +44,21 @@ def test_a_second_round_that_costs_the_diagnosis_is_dropped(merit, member, epoch
     assert (chosen, record["best_epoch"], record["epochs"], record["seconds"]) == (member, epoch, 6, 15)
 
 
-def test_a_flat_map_teaches_nothing():
-    masks = masks_from(torch.zeros(2, 4, 4), prior=0.5)[:, None]
-    class_map = torch.randn(2, 1, 4, 4, requires_grad=True)
-    loss = mask_loss(class_map, masks)
-    loss.backward()
-    assert loss == 0
-    assert not class_map.grad.any()
+def test_a_flat_map_gives_an_empty_mask():
+    flat = torch.zeros(2, 4, 4)
+    assert not masks_from(flat, priors_of(flat, tiny.squares(2, 32) / 255)).any()
 
 
-def test_the_loss_asks_for_the_masks_shape_at_any_height():
-    masks = torch.zeros(1, 2, 4, 4)
-    masks[0, 0, :2] = 255  # the upper half; the other finding is absent
-    assert mask_loss(torch.zeros(1, 2, 2, 2), masks) == pytest.approx(np.log(2))
-    for height in (-2.0, 5.0):
-        class_map = torch.tensor([[height], [-30.0]]).expand(1, 2, 2, 2)
-        assert mask_loss(class_map, masks) == pytest.approx(0, abs=1e-4)
-
-
-def test_only_findings_that_an_image_has_get_a_mask(phantoms):
+@pytest.mark.parametrize(("size", "stride", "grid"), [(64, 16, 32), (320, 8, 40)])
+@pytest.mark.parametrize("group", [1, 2000])
+def test_only_findings_that_an_image_has_get_a_mask(phantoms, monkeypatch, size, stride, grid, group):
+    monkeypatch.setattr("ecam.training.own_masks._MOST_IMAGES", group)
     labels = np.array([[1, 0], [np.nan, 1], [0, 0], [1, 1], [np.nan, np.nan]], np.float32)
     images = Labelled(sorted(phantoms.glob("train/*/*"))[:5], labels)
-    members = [tiny.member(stride=16, pooling="pcam"), tiny.member(size=96, stride=8, mirror=True)]
-    masks = draw_masks([Runner(one, torch.device("cpu"), torch.float32) for one in members], images, 0.5)
+    member = tiny.member(size=size, stride=stride, pooling="pcam", mirror=True)
+    masks = draw_masks(Runner(member, torch.device("cpu"), torch.float32), images, 0.5)
     assert set(masks) == {(0, 0), (1, 1), (3, 0), (3, 1)}
-    assert {(mask.shape, mask.max()) for mask in masks.values()} == {((32, 32), 255)}
+    assert {(mask.shape, mask.max()) for mask in masks.values()} == {((grid, grid), 255)}
 
 
 def test_a_mask_moves_with_its_image(tmp_path):
