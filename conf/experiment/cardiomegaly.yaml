@@ -12,7 +12,7 @@ method:
   start_logit: 0.0
   swap_tiles: 0.0
   mask_loss: outline
-  prior: 2.0
+  prior: 3.0
 training:
   head_learning_rate: 1.0e-3
   augment:

@@ -1,4 +1,5 @@
 # @package _global_
+# An experiment may set cpu.third and cpu.freeze_to_stride.
 members:
   - resnet18
   - mobilenetv2_100

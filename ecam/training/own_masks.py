@@ -1,7 +1,8 @@
-"""The second round's targets: masks that a member draws on its own training images.
+"""The second round's targets: masks that each member draws on its training images.
 
-The *prior* removes some of its mistakes. That is its mean map over the images with that finding, once their anatomy
-is aligned. No member sees another's masks, so their errors stay different, and fusion can cancel them.
+A mask comes from that member's own map, so the members' errors stay different, and fusion can cancel them. The
+*prior* removes the worst. It is the mean map of all members and images, once the images' anatomy is aligned. A prior
+of the member's own would hold it to whatever wrong place it began with.
 """
 
 import math
@@ -12,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ecam.ensemble.evidence import maps_for
+from ecam.ensemble.evidence import Pair, maps_for
 from ecam.ensemble.streams import batch_size_for, in_streams
 from ecam.evaluation.observing import Loader
 from ecam.fusion.fuse import on_grid
@@ -21,39 +22,51 @@ from ecam.members.runner import Runner
 from ecam.training.alignment import find_moves, moved, undone
 from ecam.training.batches import Labelled, Masks
 
+Bytes = NDArray[np.uint8]
+
 _GRID = 32  # of the alignment, and the least of a mask
 _CUT, _STEEPNESS = 0.3, 15.0  # a mask's edge is soft, and lies at this share of the map's peak
 _MOST_IMAGES = 2000  # that share a prior; it bounds the memory
 
 
-def draw_masks(runner: Runner, images: Labelled, prior: float) -> Masks:
-    """One for each finding that an image is labelled with. `prior` is the power that the prior is raised to."""
-    positive, size = images.labels == 1, runner.member.spec.size
-    grid, load = max(_GRID, runner.member.cells), Loader(dict(enumerate(images.paths)), [size])
+def draw_masks(runners: Sequence[Runner], images: Labelled, prior: float) -> list[Masks]:
+    """Each member's, for each finding that an image is labelled with. The prior is raised to the power `prior`."""
+    maps, thumbnails = _look(runners, images)
+    masks: list[Masks] = [{} for _ in runners]
+    for finding, having in enumerate(np.flatnonzero(column == 1) for column in images.labels.T):
+        groups = math.ceil(len(having) / _MOST_IMAGES)
+        for group in range(groups):
+            pairs = [(place, finding) for place in having[group::groups].tolist()]
+            theirs = _as_floats([maps.pop(pair) for pair in pairs])
+            priors = priors_of(rescale(theirs.mean(1)), _as_floats([thumbnails[place] for place, _ in pairs]))
+            for own, drawn in zip(theirs.unbind(1), masks, strict=True):
+                drawn.update(zip(pairs, _as_bytes(masks_from(own, priors**prior)), strict=True))
+    return masks
 
-    def look_at(places: Sequence[int]) -> tuple[Masks, dict[int, NDArray[np.uint8]]]:
-        squares = load(places)[1][size]
-        maps = maps_for("softcam", [runner.look(squares)], places, positive[places])
-        small = torch.nn.functional.adaptive_avg_pool2d(squares / 255, _GRID)
+
+def _look(runners: Sequence[Runner], images: Labelled) -> tuple[dict[Pair, Bytes], dict[int, Bytes]]:
+    """The maps (members, rows, columns) of each labelled finding, and a thumbnail of each image that has one."""
+    positive, sizes = images.labels == 1, sorted({runner.member.spec.size for runner in runners})
+    grid = max(_GRID, *(runner.member.cells for runner in runners))
+    load = Loader(dict(enumerate(images.paths)), sizes)
+
+    def look_at(places: Sequence[int]) -> tuple[dict[Pair, Bytes], dict[int, Bytes]]:
+        _, squares = load(places)
+        looks = [runner.look(squares[runner.member.spec.size]) for runner in runners]
+        maps = maps_for("softcam", looks, places, positive[places])
+        small = torch.nn.functional.adaptive_avg_pool2d(squares[sizes[0]] / 255, _GRID)
         return (
-            dict(zip(maps, _as_bytes(on_grid(list(maps.values()), grid)[:, 0]), strict=True)),
+            dict(zip(maps, _as_bytes(on_grid(list(maps.values()), grid)), strict=True)),
             dict(zip(places, _as_bytes(small), strict=True)),
         )
 
-    masks: Masks = {}
-    thumbnails: dict[int, NDArray[np.uint8]] = {}
+    maps: dict[Pair, Bytes] = {}
+    thumbnails: dict[int, Bytes] = {}
     places = np.flatnonzero(positive.any(1)).tolist()
-    for some, small in in_streams(look_at, places, batch_size_for(runner.device)):
-        masks |= some
+    for some, small in in_streams(look_at, places, batch_size_for(runners[0].device)):
+        maps |= some
         thumbnails |= small
-    for finding in np.flatnonzero(positive.any(0)).tolist():
-        having = np.flatnonzero(positive[:, finding])
-        for group in np.array_split(having, math.ceil(len(having) / _MOST_IMAGES)):
-            pairs = [(place, finding) for place in group.tolist()]
-            maps = _as_floats([masks[pair] for pair in pairs])
-            priors = priors_of(maps, _as_floats([thumbnails[place] for place, _ in pairs]))
-            masks.update(zip(pairs, _as_bytes(masks_from(maps, priors**prior)), strict=True))
-    return masks
+    return maps, thumbnails
 
 
 def priors_of(maps: Tensor, images: Tensor) -> Tensor:
@@ -70,10 +83,10 @@ def masks_from(maps: Tensor, priors: Tensor) -> Tensor:
     return torch.sigmoid(_STEEPNESS * (weighted - _CUT)) * weighted.amax((1, 2), keepdim=True)
 
 
-def _as_bytes(maps: Tensor) -> NDArray[np.uint8]:
+def _as_bytes(maps: Tensor) -> Bytes:
     """All of NIH has 80,000 masks."""
     return (maps * 255).round().byte().cpu().numpy()
 
 
-def _as_floats(maps: Sequence[NDArray[np.uint8]]) -> Tensor:
+def _as_floats(maps: Sequence[Bytes]) -> Tensor:
     return torch.from_numpy(np.stack(maps)) / 255

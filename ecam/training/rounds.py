@@ -1,6 +1,7 @@
-"""Train each member: on labels, and then on labels and its own masks."""
+"""Train all members: on labels, and then on labels and their own masks."""
 
 import copy
+import functools
 import math
 from dataclasses import replace
 from typing import Any
@@ -32,37 +33,37 @@ def train_members(
         for rows in (catalog.rows("train"), catalog.rows("val"))
     )
 
+    @functools.cache  # a resumed run may need none
+    def masks() -> list[Masks]:
+        return on_first(trainer, lambda: _masks(trainer, members, train, settings.method.prior))
+
     def fit(place: int, plan: Plan, earlier: Member | None = None) -> tuple[Member, Record]:
         folder = run.member(plan.spec.name) / ("second-round" if earlier else "")
         waiting = on_first(trainer, lambda: not is_finished(folder))
+        images = replace(train, masks=masks()[place]) if waiting and earlier else train
         if trainer.is_global_zero:
-            title = (
-                f"Member {place + 1} of {len(plans)}, {plan.spec.name}{', second round' if earlier else ''}"
-            )
-            print(f"\n{title}: {'training' if waiting else 'finished earlier'}", flush=True)
+            title = f"{'Second round, member' if earlier else 'Member'} {place + 1} of {len(plans)}"
+            print(f"\n{title}, {plan.spec.name}: {'training' if waiting else 'finished earlier'}", flush=True)
         if waiting:
-            masks = on_first(trainer, lambda: _masks(trainer, earlier, train, plan)) if earlier else None
             seed = settings.seed * 1000 + place + (500 if earlier else 0)
-            fit_member(plan, replace(train, masks=masks), val, folder, settings.trainer, seed, earlier)
+            fit_member(plan, images, val, folder, settings.trainer, seed, copy.deepcopy(earlier))
         return finished_member(plan, len(catalog.findings), folder)
 
-    def both_rounds(place: int, plan: Plan) -> tuple[Member, Record]:
-        member, record = fit(place, plan)
-        if not (plan.method.second_round and member.head):
-            return member, record
-        chosen = kept((member, record), fit(place, _second_plan(plan), copy.deepcopy(member)))
-        if trainer.is_global_zero and chosen[0] is member:
-            print("It classified the validation patients worse, so the first round's weights are kept.")
-        return chosen
-
-    done = [both_rounds(place, plan) for place, plan in enumerate(plans)]
+    done = [fit(place, plan) for place, plan in enumerate(plans)]
+    members = [member for member, _ in done]
+    if settings.method.second_round and all(member.head for member in members):
+        for place, (plan, earlier) in enumerate(zip(plans, members, strict=True)):
+            done[place] = kept(done[place], fit(place, _second_plan(plan), earlier))
+            if trainer.is_global_zero and done[place][0] is earlier:
+                print("It classified the validation patients worse, so the first round's weights are kept.")
     return [member for member, _ in done], [record for _, record in done]
 
 
-def _masks(trainer: pl.Trainer, member: Member, images: Labelled, plan: Plan) -> Masks:
+def _masks(trainer: pl.Trainer, members: list[Member], images: Labelled, prior: float) -> list[Masks]:
+    print("\nThe members draw masks on their training images.", flush=True)
     device = trainer.strategy.root_device
-    runner = Runner(copy.deepcopy(member), device, pick_dtype(device, precision_to_answer_in(trainer)))
-    return draw_masks(runner, images, plan.method.prior)
+    dtype = pick_dtype(device, precision_to_answer_in(trainer))
+    return draw_masks([Runner(copy.deepcopy(member), device, dtype) for member in members], images, prior)
 
 
 def _second_plan(plan: Plan) -> Plan:

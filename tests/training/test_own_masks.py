@@ -55,10 +55,26 @@ def test_only_findings_that_an_image_has_get_a_mask(phantoms, monkeypatch, size,
     monkeypatch.setattr("ecam.training.own_masks._MOST_IMAGES", group)
     labels = np.array([[1, 0], [np.nan, 1], [0, 0], [1, 1], [np.nan, np.nan]], np.float32)
     images = Labelled(sorted(phantoms.glob("train/*/*"))[:5], labels)
-    member = tiny.member(size=size, stride=stride, pooling="pcam", mirror=True)
-    masks = draw_masks(Runner(member, torch.device("cpu"), torch.float32), images, 0.5)
-    assert set(masks) == {(0, 0), (1, 1), (3, 0), (3, 1)}
-    assert {(mask.shape, mask.max()) for mask in masks.values()} == {((grid, grid), 255)}
+    members = [
+        tiny.member(size=96, stride=16, pooling="pcam"),
+        tiny.member(size=size, stride=stride, mirror=True),
+    ]
+    drawn = draw_masks([Runner(one, torch.device("cpu"), torch.float32) for one in members], images, 0.5)
+    for masks in drawn:
+        assert set(masks) == {(0, 0), (1, 1), (3, 0), (3, 1)}
+        assert {(mask.shape, mask.max()) for mask in masks.values()} == {((grid, grid), 255)}
+    assert not np.array_equal(drawn[0][0, 0], drawn[1][0, 0])
+
+
+def test_the_other_members_pull_one_from_the_wrong_place(monkeypatch):
+    maps = np.zeros((3, 32, 32), np.uint8)
+    maps[:, 20:28, 20:28] = 255
+    maps[0, 20:28, 20:28], maps[0, 2:10, 2:10] = 100, 255
+    looked = {(place, 0): maps for place in range(4)}, dict.fromkeys(range(4), tiny.squares(1, 32)[0].numpy())
+    monkeypatch.setattr("ecam.training.own_masks._look", lambda *_: looked)
+    astray = draw_masks([None] * 3, Labelled([], np.ones((4, 1), np.float32)), prior=3)[0][0, 0]
+    assert astray[24, 24] > 250
+    assert astray[6, 6] < 50
 
 
 def test_a_mask_moves_with_its_image(tmp_path):

@@ -69,6 +69,19 @@ def test_an_experiment_decides_what_the_cpu_profile_freezes(experiment, stride):
     assert settings(f"+experiment={experiment}", "+profile=cpu").training.freeze_to_stride == stride
 
 
+@pytest.mark.parametrize(
+    ("overrides", "third"),
+    [
+        (["+experiment=pneumonia"], ("resnet50", 8)),
+        (["+experiment=cardiomegaly"], ("resnet34", None)),
+        (["+experiment=cardiomegaly", "~cpu.third"], ("resnet50", 8)),
+    ],
+)
+def test_an_experiment_can_choose_the_cpu_profiles_third_member(overrides, third):
+    plan = settings("+profile=cpu", *overrides).plans()[2]
+    assert (plan.spec.backbone, plan.training.freeze_to_stride) == third
+
+
 @given(st.text("aö ()[]{},=$\\'\"#:*1", min_size=1, max_size=12))
 def test_any_path_survives_hydra(name):
     assert composed([f"data.root=/{name}"]).data.root == f"/{name}"
