@@ -11,7 +11,7 @@ method:
   mirror: false
   start_logit: 0.0
   swap_tiles: 0.0
-  mask_loss: outline
+  second_swap_tiles: 0.5  # once masks say where the heart is, tiles tie the map to its borders
   prior: 3.0
 training:
   head_learning_rate: 1.0e-3

@@ -6,5 +6,5 @@ start_logit: -3.0  # every position starts at "nothing here", and training raise
 late_bonus: 0.01  # of AUROC, spread over the epochs: maps still improve once AUROC only wavers
 swap_tiles: 0.7  # the share of batches whose images exchange tiles
 second_round: 0.5  # this share of the epochs again, on each member's own masks as well; 0 for none
-mask_loss: shares  # or outline, for a finding that is a whole organ
+second_swap_tiles: ${.swap_tiles}  # in the second round
 prior: 0.5  # how strongly those masks lean to where the finding usually is: a power of its mean map

@@ -13,13 +13,14 @@ from torchmetrics.functional.classification import binary_auroc
 
 from ecam.errors import EcamError
 from ecam.members.member import Member
-from ecam.training.mask_losses import MASK_LOSSES
+from ecam.training.own_masks import mask_loss
 from ecam.training.settings import Plan
 from ecam.training.tiles import class_map_with_swapped_tiles
 
 SCORE = "val/merit"  # picks the best epoch
 _WARM_UP = 0.15  # share of the steps
 _MOST_WEIGHT = 30.0
+_MASK_WEIGHT = 2.0
 
 Batch = list[Tensor]  # places, uint8 squares, labels and, in the second round, masks
 
@@ -62,7 +63,7 @@ class MemberModule(pl.LightningModule):
                 class_map = head.class_map(member.forward_features(member.prepare(squares)))
             loss = self.loss(head.pool(class_map), labels)
             if masks:
-                loss = loss + MASK_LOSSES[self.method.mask_loss](class_map, masks[0])
+                loss = loss + _MASK_WEIGHT * mask_loss(class_map, masks[0])
         self._require_finite(loss)
         self.log("train/loss", loss, prog_bar=True)
         return loss

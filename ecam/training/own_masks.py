@@ -83,6 +83,19 @@ def masks_from(maps: Tensor, priors: Tensor) -> Tensor:
     return torch.sigmoid(_STEEPNESS * (weighted - _CUT)) * weighted.amax((1, 2), keepdim=True)
 
 
+def mask_loss(class_map: Tensor, masks: Tensor) -> Tensor:
+    """How differently Soft CAM and the masks share themselves out over the image (Kullback-Leibler).
+
+    Both are (images, findings, rows, columns). A map's height is free, and is left to the labels. The mean is over
+    the masks that are not empty.
+    """
+    wanted = torch.nn.functional.interpolate(masks.float(), class_map.shape[2:], mode="area").flatten(2)
+    totals = wanted.sum(2, keepdim=True)
+    shares = (torch.nn.functional.softplus(class_map.flatten(2)) + 1e-8).log().log_softmax(2)
+    divergence = torch.nn.functional.kl_div(shares, wanted / totals.clamp(min=1e-6), reduction="sum")
+    return divergence / (totals > 0).sum().clamp(min=1)
+
+
 def _as_bytes(maps: Tensor) -> Bytes:
     """All of NIH has 80,000 masks."""
     return (maps * 255).round().byte().cpu().numpy()

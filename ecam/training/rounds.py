@@ -53,7 +53,7 @@ def train_members(
     members = [member for member, _ in done]
     if settings.method.second_round and all(member.head for member in members):
         for place, (plan, earlier) in enumerate(zip(plans, members, strict=True)):
-            done[place] = kept(done[place], fit(place, _second_plan(plan), earlier))
+            done[place] = kept(done[place], fit(place, second_plan(plan), earlier))
             if trainer.is_global_zero and done[place][0] is earlier:
                 print("It classified the validation patients worse, so the first round's weights are kept.")
     return [member for member, _ in done], [record for _, record in done]
@@ -66,9 +66,13 @@ def _masks(trainer: pl.Trainer, members: list[Member], images: Labelled, prior: 
     return draw_masks([Runner(copy.deepcopy(member), device, dtype) for member in members], images, prior)
 
 
-def _second_plan(plan: Plan) -> Plan:
+def second_plan(plan: Plan) -> Plan:
     epochs = math.ceil(plan.method.second_round * plan.training.epochs)
-    return plan.model_copy(update={"training": plan.training.model_copy(update={"epochs": epochs})})
+    changes = {
+        "training": plan.training.model_copy(update={"epochs": epochs}),
+        "method": plan.method.model_copy(update={"swap_tiles": plan.method.second_swap_tiles}),
+    }
+    return plan.model_copy(update=changes)
 
 
 def kept(earlier: tuple[Member, Record], later: tuple[Member, Record]) -> tuple[Member, Record]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -38,7 +38,7 @@ class Method(Strict):
     late_bonus: NonNegativeFloat = 0.0
     swap_tiles: float = Field(default=0.0, ge=0, le=1)
     second_round: NonNegativeFloat = 0.0
-    mask_loss: Literal["shares", "outline"] = "shares"
+    second_swap_tiles: float = Field(default=0.0, ge=0, le=1)
     prior: float = Field(default=0.0, ge=0, le=8)
 
 
@@ -168,7 +168,7 @@ class Settings(Strict):
         """The settings that decide a run's result, by dotted name."""
         idle: Any = {"output_dir": True, "training": {"workers"}}
         if not self.method.second_round:
-            idle["method"] = {"prior", "mask_loss"}
+            idle["method"] = {"prior", "second_swap_tiles"}
         return flatten(self.model_dump(mode="json", exclude=idle))
 
 

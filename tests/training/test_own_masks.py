@@ -6,7 +6,7 @@ from PIL import Image
 from ecam.members.runner import Runner
 from ecam.training.augment import Augmenter
 from ecam.training.batches import Labelled, Squares
-from ecam.training.own_masks import draw_masks, masks_from, priors_of
+from ecam.training.own_masks import draw_masks, mask_loss, masks_from, priors_of
 from ecam.training.rounds import kept
 from ecam.training.settings import Augment
 from tests import tiny
@@ -44,9 +44,23 @@ def test_a_second_round_that_costs_the_diagnosis_is_dropped(merit, member, epoch
     assert (chosen, record["best_epoch"], record["epochs"], record["seconds"]) == (member, epoch, 6, 15)
 
 
-def test_a_flat_map_gives_an_empty_mask():
+def test_a_flat_map_teaches_nothing():
     flat = torch.zeros(2, 4, 4)
-    assert not masks_from(flat, priors_of(flat, tiny.squares(2, 32) / 255)).any()
+    masks = masks_from(flat, priors_of(flat, tiny.squares(2, 32) / 255))[:, None]
+    class_map = torch.randn(2, 1, 4, 4, requires_grad=True)
+    loss = mask_loss(class_map, masks)
+    loss.backward()
+    assert loss == 0
+    assert not class_map.grad.any()
+
+
+def test_the_loss_asks_for_the_masks_shape_at_any_height():
+    masks = torch.zeros(1, 2, 4, 4)
+    masks[0, 0, :2] = 255  # the upper half; the other finding is absent
+    assert mask_loss(torch.zeros(1, 2, 2, 2), masks) == pytest.approx(np.log(2))
+    for height in (-2.0, 5.0):
+        class_map = torch.tensor([[height], [-30.0]]).expand(1, 2, 2, 2)
+        assert mask_loss(class_map, masks) == pytest.approx(0, abs=1e-4)
 
 
 @pytest.mark.parametrize(("size", "stride", "grid"), [(64, 16, 32), (320, 8, 40)])

@@ -12,6 +12,7 @@ from ecam.training.augment import Augmenter
 from ecam.training.batches import Labelled, Squares
 from ecam.training.module import MemberModule
 from ecam.training.overrides import composed
+from ecam.training.rounds import second_plan
 from ecam.training.settings import Settings
 from ecam.training.tiles import class_map_with_swapped_tiles
 from tests import tiny
@@ -80,6 +81,19 @@ def test_an_experiment_decides_what_the_cpu_profile_freezes(experiment, stride):
 def test_an_experiment_can_choose_the_cpu_profiles_third_member(overrides, third):
     plan = settings("+profile=cpu", *overrides).plans()[2]
     assert (plan.spec.backbone, plan.training.freeze_to_stride) == third
+
+
+@pytest.mark.parametrize(
+    ("override", "shares"),
+    [
+        ("method=default", [0.7, 0.7]),
+        ("method.swap_tiles=0.2", [0.2, 0.2]),
+        ("+experiment=cardiomegaly", [0, 0.5]),
+    ],
+)
+def test_the_second_round_swaps_tiles_like_the_first_unless_it_has_its_own_share(override, shares):
+    first = settings(override).plans()[0]
+    assert [plan.method.swap_tiles for plan in (first, second_plan(first))] == shares
 
 
 @given(st.text("aö ()[]{},=$\\'\"#:*1", min_size=1, max_size=12))

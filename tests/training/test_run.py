@@ -54,7 +54,7 @@ def test_the_second_round_goes_on_from_the_first_and_can_be_left_out(finished_ru
 def test_a_stored_run_without_the_second_rounds_settings_had_one_round(finished_run, phantoms, tmp_path):
     run = RunFolder(shutil.copytree(finished_run.path, tmp_path / "run"))
     config = yaml.safe_load(run.config.read_text())
-    for key in ("second_round", "mask_loss", "prior"):
+    for key in ("second_round", "second_swap_tiles", "prior"):
         del config["method"][key]
     run.config.write_text(yaml.safe_dump(config))
     assert tiny.trained(phantoms, run.path, "method.second_round=0").scores() == finished_run.scores()
