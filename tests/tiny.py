@@ -69,6 +69,12 @@ def member(backbone="test_resnet", findings=2, size=64, seed=0, **settings):
     return made.eval()
 
 
+def amplify(member, factor):
+    """Scale up all that follows the first convolution."""
+    with torch.no_grad():
+        next(one for one in member.modules() if isinstance(one, torch.nn.Conv2d)).weight *= factor
+
+
 def ensemble(threshold=0.0, findings=("lesion", "pleural effusion"), **options):
     """Three members that vote for everything, unless the threshold is raised."""
     members = [

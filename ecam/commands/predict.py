@@ -13,6 +13,7 @@ from ecam.ensemble.streams import batch_size_for, in_streams
 from ecam.errors import EcamError, ImageError
 from ecam.images.finding_files import find_images
 from ecam.images.reading import Radiograph, read_radiograph
+from ecam.members.hardware import is_native, pick_device
 from ecam.outputs.cases import Line, case_id, write_case
 from ecam.outputs.exports import write_exports
 from ecam.outputs.folder import Journal, claim, earlier_job, is_output, locked
@@ -133,7 +134,8 @@ def predict(
         where = f"outside the results folder {out}" if found else f"in {', '.join(map(str, inputs))}"
         raise EcamError(f"There is no image {where}.")
     if precision == "auto" and not overwrite:  # a job may go on where the fastest format is another
-        precision = earlier_job(out).get("--precision", precision)
+        earlier = earlier_job(out).get("--precision", precision)
+        precision = earlier if is_native(pick_device(device), earlier) else precision
     loaded = Ensemble.load(ensemble, device=device, precision=precision)
     job = Prediction(loaded, fingerprint(ensemble), out, findings, pictures, dicom)
     return _summarise(job, job.run(files, overwrite=overwrite, batch_size=batch_size), files)

@@ -20,8 +20,9 @@ from ecam.errors import EcamError
 from ecam.fusion.fuse import Location, localise, on_grid
 from ecam.fusion.regions import Box, edges_of, pixel_edges
 from ecam.images.reading import Radiograph, read_radiograph, to_square
-from ecam.members.hardware import pick_device, pick_dtype
+from ecam.members.hardware import pick_device
 from ecam.members.member import Member
+from ecam.members.rounding import dtype_for
 from ecam.members.runner import Look, Runner
 
 
@@ -39,7 +40,7 @@ class Ensemble:
     ) -> None:
         self.manifest, self.members, self.seen = manifest, list(members), frozenset(seen)
         self.device = pick_device(device)
-        self.dtype = pick_dtype(self.device, precision)
+        self.dtype = dtype_for(members, self.device, precision)
         self.runners = [Runner(member, self.device, self.dtype) for member in members]
 
     @classmethod

@@ -43,6 +43,11 @@ def training_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and cpu_has_bfloat16() else torch.float32
 
 
+def is_native(device: torch.device, precision: str) -> bool:
+    """Whether the device has instructions for the format of that name."""
+    return getattr(torch, precision, None) in (torch.float32, pick_dtype(device), training_dtype(device))
+
+
 def cpu_has_bfloat16() -> bool:
     # oneDNN's own check also says yes to plain AVX-512, where it emulates; but it alone knows of ISA limits.
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()

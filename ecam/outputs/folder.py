@@ -70,10 +70,10 @@ def claim(folder: Path, job: dict[str, Any], *, overwrite: bool) -> None:
     taken += [file for name in _SUBFOLDERS for file in (folder / name).glob("*") if is_output(file, folder)]
     if earlier := earlier_job(folder):
         changed = [key for key in job if earlier.get(key) != job[key]]
-        if changed and taken and not overwrite:
+        if changed and not overwrite and any(path.stat().st_size for path in taken):
             raise EcamError(
                 f"{folder} holds results made with another {' and '.join(changed)} setting. "
-                "Choose another --out, or replace them with --overwrite."
+                f"Repeat the settings in its {JOB}, choose another --out, or replace them with --overwrite."
             )
     elif taken:
         raise EcamError(

@@ -75,8 +75,8 @@ def make_trainer(options: dict[str, Any], **own: Any) -> pl.Trainer:
 
 
 def precision_to_answer_in(trainer: pl.Trainer) -> str:
-    """A run that was asked to train in float32 also makes its maps in it."""
-    return "auto" if "mixed" in trainer.precision else "float32"
+    """A run makes its maps in the format that it trained in, which its members' values are known to fit."""
+    return {"bf16-mixed": "bfloat16", "16-mixed": "float16"}.get(trainer.precision, "float32")
 
 
 def on_first(trainer: pl.Trainer, work: Callable[[], Answer]) -> Answer:

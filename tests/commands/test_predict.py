@@ -10,6 +10,7 @@ from PIL import Image
 
 import ecam
 from ecam.cli import main
+from ecam.members import hardware
 from tests import tiny
 
 
@@ -69,12 +70,33 @@ def test_a_bad_file_costs_its_own_line_and_is_tried_again(predict, inputs, tmp_p
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_a_job_goes_on_in_the_precision_it_began_with(predict, inputs, tmp_path, precision):
+def test_a_job_goes_on_in_the_precision_it_began_with(predict, inputs, tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(hardware, "cpu_has_bfloat16", lambda: True)
     assert predict("--no-pictures", "--precision", precision) == 0
     shutil.copy(inputs / "ward (1)" / "chest.png", inputs / "late.png")
-    assert predict("--no-pictures") == 0
+    assert predict("--no-pictures", "--device", "cpu") == 0
     assert len(tiny.lines_of(tmp_path / "out")) == 3
     assert precision in (tmp_path / "out" / "job.json").read_text()
+
+
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_an_emulated_precision_is_used_only_when_asked_for(predict, monkeypatch, capsys, precision):
+    monkeypatch.setattr(hardware, "cpu_has_bfloat16", lambda: False)
+    options = ("--no-pictures", "--device", "cpu")
+    assert predict(*options, "--precision", precision) == 0
+    assert predict(*options) == 2
+    assert "another --precision" in capsys.readouterr().err
+    assert predict(*options, "--precision", precision) == 0
+
+
+def test_a_job_that_made_no_result_does_not_hold_its_folder(predict, tmp_path, capsys):
+    ensemble = tiny.ensemble()
+    tiny.amplify(ensemble.members[0], 1e7)
+    ensemble.save(tmp_path / "loud")
+    assert predict("--precision", "float16", ensemble=tmp_path / "loud") == 2
+    assert "needs float32" in capsys.readouterr().err
+    assert predict("--precision", "float32", ensemble=tmp_path / "loud") == 0
+    assert len(tiny.lines_of(tmp_path / "out")) == 2
 
 
 def test_earlier_results_are_replaced_only_when_asked(predict, inputs, tmp_path, capsys):

@@ -3,6 +3,7 @@ import torch
 
 from ecam.members.folding import fold
 from ecam.members.kernels import Convolution, for_onednn
+from ecam.members.rounding import dtype_for
 from tests import tiny
 
 
@@ -28,6 +29,16 @@ def test_any_kind_of_stem_and_block_runs_in_16_bits(backbone, dtype):
         exact, ours = member.forward_features(inputs), fold(member, dtype)(inputs)
     assert ours.dtype is dtype
     assert (ours - exact).norm() < 0.15 * exact.norm()
+
+
+@pytest.mark.parametrize(("capability", "wider"), [((8, 0), torch.bfloat16), ((7, 5), torch.float32)])
+def test_float16_is_not_chosen_for_members_that_could_overflow_it(monkeypatch, capability, wider):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    members, gpu = [tiny.member(), tiny.member("test_byobnet")], torch.device("cuda")
+    assert dtype_for(members, gpu, "auto") is torch.float16
+    tiny.amplify(members[1], 1e4)
+    assert dtype_for(members, gpu, "auto") is wider
+    assert dtype_for(members, gpu, "float16") is torch.float16
 
 
 def offsets_against_a_plain_cast(member):

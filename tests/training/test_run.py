@@ -15,6 +15,7 @@ from ecam.training.overrides import composed
 from ecam.training.run import train
 from ecam.training.run_folder import RunFolder
 from ecam.training.settings import Settings
+from ecam.training.trainers import make_trainer, precision_to_answer_in
 from tests import tiny
 
 
@@ -211,6 +212,12 @@ def test_two_processes_count_each_image_once_and_score_as_one_does(phantoms, tmp
     for kind in ("classification", "localisation"):
         for metric, estimate in one[kind]["ensemble"].items():
             assert two[kind]["ensemble"][metric] == pytest.approx(estimate, abs=1e-4)
+
+
+@pytest.mark.parametrize(("trained", "scored"), [("bf16-mixed", "bfloat16"), ("32", "float32")])
+def test_a_run_scores_itself_in_the_format_it_trained_in(trained, scored):
+    trainer = make_trainer({"accelerator": "cpu", "devices": 1, "num_nodes": 1, "precision": trained})
+    assert precision_to_answer_in(trainer) == scored
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
