@@ -1,7 +1,11 @@
 # @package _global_
 name: cardiomegaly
 members: [densenet169, densenet121, inception_resnet_v2]
-cpu: {size: 160, epochs: 3, freeze_to_stride: null, third: resnet34}
+cpu:
+  members: [mobilenetv3_large_100, mobilenetv2_100, efficientnet_b0]
+  size: 160
+  epochs: 3
+  freeze_to_stride: null
 data:
   root: data/nih
   download: nih

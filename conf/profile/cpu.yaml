@@ -1,9 +1,6 @@
 # @package _global_
-# An experiment may set cpu.third and cpu.freeze_to_stride.
-members:
-  - resnet18
-  - mobilenetv2_100
-  - '${oc.select:cpu.third,{backbone: resnet50, freeze_to_stride: 8}}'
+# An experiment may set cpu.members and cpu.freeze_to_stride.
+members: '${oc.select:cpu.members,[resnet18, mobilenetv2_100, {backbone: resnet50, freeze_to_stride: 8}]}'
 size: ${cpu.size}
 training:
   epochs: ${cpu.epochs}

@@ -71,16 +71,22 @@ def test_an_experiment_decides_what_the_cpu_profile_freezes(experiment, stride):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "third"),
+    ("overrides", "members"),
     [
-        (["+experiment=pneumonia"], ("resnet50", 8)),
-        (["+experiment=cardiomegaly"], ("resnet34", None)),
-        (["+experiment=cardiomegaly", "~cpu.third"], ("resnet50", 8)),
+        (["+experiment=pneumonia"], {"resnet18": 4, "mobilenetv2_100": 4, "resnet50": 8}),
+        (
+            ["+experiment=cardiomegaly"],
+            {"mobilenetv3_large_100": None, "mobilenetv2_100": None, "efficientnet_b0": None},
+        ),
+        (
+            ["+experiment=cardiomegaly", "~cpu.members", "cpu.freeze_to_stride=4"],
+            {"resnet18": 4, "mobilenetv2_100": 4, "resnet50": 8},
+        ),
     ],
 )
-def test_an_experiment_can_choose_the_cpu_profiles_third_member(overrides, third):
-    plan = settings("+profile=cpu", *overrides).plans()[2]
-    assert (plan.spec.backbone, plan.training.freeze_to_stride) == third
+def test_an_experiment_can_choose_the_cpu_profiles_members(overrides, members):
+    plans = settings("+profile=cpu", *overrides).plans()
+    assert {plan.spec.backbone: plan.training.freeze_to_stride for plan in plans} == members
 
 
 @pytest.mark.parametrize(
