@@ -62,7 +62,7 @@ def test_the_papers_method_is_unaltered_by_a_profile(overrides):
         (None, "average", False)
     }
     assert (chosen.method.second_round, chosen.method.swap_tiles) == (0, 0)
-    assert "resnet18" in [plan.spec.backbone for plan in chosen.plans()]
+    assert "mobilenetv2_100" in [plan.spec.backbone for plan in chosen.plans()]
 
 
 @pytest.mark.parametrize(("experiment", "stride"), [("pneumonia", 4), ("cardiomegaly", None)])
