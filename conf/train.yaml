@@ -14,7 +14,7 @@ output_dir: null  # null: a new folder under outputs/
 seed: 0
 
 # Each is `frozen`, a timm name, or {backbone: NAME} with any of size, pretrained, weights, epochs,
-# learning_rate, freeze_to_stride and least_images.
+# learning_rate, freeze_to_stride, least_epoch_images and least_images.
 members: [densenet169, densenet121, inception_resnet_v2]
 size: null  # of the fine-tuned members; null: each network's own
 pretrained: true
@@ -23,10 +23,10 @@ weights: {}  # +weights.NAME=FILE loads that member's starting weights from a fi
 # The frozen encoder's heads learn the anatomy and guide the other members. They vote only if `members` has `frozen`.
 frozen:
   encoder: vit_small_patch14_dinov2.lvd142m  # a timm name or a Hugging Face repository; null for none
-  size: 224
+  size: 280
   blocks: null  # whose features are used; null: those a third, half and two thirds of the way through
   memory_gb: 4  # the heads train on as many images as have their features fit in this
-regions: {}  # +regions.FINDING=lungs, right_lung, left_lung, heart, chest or anywhere
+regions: {}  # +regions.FINDING=lungs, right_lung, left_lung, upper_lungs, heart, chest or anywhere
 
 # What the decisions must reach on the validation patients: a share, or +sensitivity.FINDING=SHARE.
 sensitivity: null

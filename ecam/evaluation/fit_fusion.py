@@ -16,10 +16,14 @@ Overlaps = dict[
     tuple[Fusion, tuple[float, ...]], dict[int, float]
 ]  # by a fusion and its weights, each row's IoU
 
+Scored = tuple[NDArray[np.float64], Fusion]  # a fusion, after its IoU on each case
+
 CUTS = [step / 20 for step in range(1, 20)]
 FEWEST_BOXED = 10  # images, for the cut
 ENOUGH = 20  # boxed images, for anything but the cut
-_MARGIN = 0.005  # of IoU, that a departure from the given fusion must win by
+# A departure from the given fusion must win by this much IoU, and by this many standard errors. One that wins by
+# less is mostly fitted to these boxes, and costs more at another hospital than it gains here.
+_MARGIN, _CERTAINTY = 0.005, 1.64
 _LUCK = 0.15  # of IoU, over the root of the number of images
 
 
@@ -42,22 +46,20 @@ def fit_fusion(
     """
     overlaps = {} if known is None else known
 
-    def mean_overlap(fusion: Fusion) -> float:
+    def scored(fusion: Fusion) -> Scored:
         own = overlaps.setdefault((fusion, tuple(weights) if fusion.rule == "weighted" else ()), {})
         if new := [place for place, case in enumerate(cases) if case.row not in own]:
             found = regions_of(maps if len(new) == len(cases) else maps[new], fusion, weights)
             for place, regions in zip(new, found, strict=True):
                 own[cases[place].row] = mean_iou([regions], [cases[place]])
-        return float(np.mean([own[case.row] for case in cases]))
+        return np.array([own[case.row] for case in cases]), fusion
 
     cuts = sorted(CUTS, key=lambda cut: abs(cut - start.cut)) if "cut" in fit else [start.cut]
 
-    def at_best_cut(fusion: Fusion) -> tuple[float, Fusion]:
-        choices = [fusion.model_copy(update={"cut": cut}) for cut in cuts]
-        scored = [(mean_overlap(choice), choice) for choice in choices]
-        return max(scored, key=lambda one: one[0])
+    def at_best_cut(fusion: Fusion) -> Scored:
+        return _best([scored(fusion.model_copy(update={"cut": cut})) for cut in cuts])
 
-    def adjusted(held: tuple[float, Fusion]) -> tuple[float, Fusion]:
+    def adjusted(held: Scored) -> Scored:
         if "adjustment" not in fit:
             return held
         near = [held[1].model_copy(update={"cut": cut}) for cut in cuts if abs(cut - held[1].cut) < 0.16]
@@ -101,14 +103,19 @@ def fit_shares(
     return held[1], rival[1] if rival[0] > held[0] + _LUCK / len(cases) ** 0.5 else held[1]
 
 
-def _better(held: tuple[float, Fusion], rivals: list[tuple[float, Fusion]]) -> tuple[float, Fusion]:
-    rival = max(rivals, key=lambda one: one[0], default=held)
-    return rival if rival[0] > held[0] + _MARGIN else held
+def _best(choices: list[Scored]) -> Scored:
+    return max(choices, key=lambda one: one[0].mean())
+
+
+def _better(held: Scored, rivals: list[Scored]) -> Scored:
+    rival = _best([held, *rivals])
+    gains = rival[0] - held[0]
+    return rival if gains.mean() > max(_MARGIN, _CERTAINTY * gains.std() / len(gains) ** 0.5) else held
 
 
 def _adjusted(
     maps: NDArray[np.float32], cases: Sequence[Case], fusion: Fusion, weights: Sequence[float]
-) -> tuple[float, Fusion]:
+) -> Scored:
     """The fusion with an adjustment, and its IoU on patients that the adjustment was not fitted on."""
     found = regions_of(maps, fusion, weights)
     moved: list[list[Region]] = [[] for _ in cases]
@@ -116,7 +123,8 @@ def _adjusted(
         lines = _fit_lines([found[place] for place in fit], [cases[place] for place in fit])
         for place in score:
             moved[place] = [adjust(region, lines) for region in found[place]]
-    return mean_iou(moved, cases), fusion.model_copy(update={"adjustment": _fit_lines(found, cases)})
+    overlaps = [mean_iou([regions], [case]) for regions, case in zip(moved, cases, strict=True)]
+    return np.array(overlaps), fusion.model_copy(update={"adjustment": _fit_lines(found, cases)})
 
 
 def _fit_lines(found: Sequence[Sequence[Region]], cases: Sequence[Case]) -> tuple[SlopeAndOffset, ...]:

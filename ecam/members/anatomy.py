@@ -14,11 +14,12 @@ from ecam.schema import Strict
 
 # Sides are the patient's, so the right lung is on the left of the image. The chest reaches past both lungs.
 PARTS = ("right_lung", "left_lung", "heart", "chest")
-Region = Literal["lungs", "right_lung", "left_lung", "heart", "chest", "anywhere"]
+Region = Literal["lungs", "right_lung", "left_lung", "upper_lungs", "heart", "chest", "anywhere"]
 
 _LEAST = 1e-6  # keeps logarithms and roots away from 0
 # A power above 1 narrows a map to its peak. One below 1 widens it, from an organ's borders to the whole organ.
 _POWERS = {"texture": 1.0, "spot": 2.0, "shape": 0.4}
+_FADING = 6  # the upper lungs fade downwards, as this power of the share of the lungs that lies lower still
 
 
 class Focus(Strict):
@@ -34,6 +35,11 @@ def field_of(fields: Tensor, region: Region) -> Tensor:
         return torch.ones_like(fields[:, 0])
     if region == "lungs":
         return (fields[:, 0] + fields[:, 1]).clamp(max=1)
+    if region == "upper_lungs":
+        lungs = field_of(fields, "lungs")
+        rows = lungs.sum(2, keepdim=True)
+        above = (rows.cumsum(1) - rows / 2) / (rows.sum(1, keepdim=True) + _LEAST)
+        return lungs * (1 - above) ** _FADING
     return fields[:, PARTS.index(region)]
 
 
@@ -43,6 +49,11 @@ def regions_of(fields: Tensor, focus: Sequence[Focus]) -> Tensor:
 
 
 def evidence_of(class_map: Tensor, regions: Tensor, focus: Sequence[Focus]) -> Tensor:
-    """Maps that are 0 wherever a finding is surely absent. Both inputs are (images, findings, rows, columns)."""
+    """Maps that are 0 wherever a finding is surely absent. Both inputs are (images, findings, rows, columns).
+
+    Disease often reaches a region's margin, where the field fades, so only a shape is weighted by the field itself.
+    The other forms are weighted by its root.
+    """
     powers = class_map.new_tensor([_POWERS[one.form] for one in focus])[:, None, None]
-    return (torch.nn.functional.softplus(class_map) * regions + _LEAST**3) ** powers
+    roots = class_map.new_tensor([1.0 if one.form == "shape" else 0.5 for one in focus])[:, None, None]
+    return (torch.nn.functional.softplus(class_map) * regions**roots + _LEAST**3) ** powers

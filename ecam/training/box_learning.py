@@ -69,7 +69,7 @@ class Lesson:
                 logits = self._logits(network, torch.cat([first, second]))
                 loss = _box_loss(logits[: len(first)], self.targets[first].to(self.device))
                 loss += _LABEL_WEIGHT * hidden_tiles_loss(
-                    logits[len(first) :], self.regions[second], self.labels[second], loss.new_ones(1)
+                    logits[len(first) :], self.regions[second], self.labels[second]
                 )
                 optimiser.zero_grad()
                 loss.backward()

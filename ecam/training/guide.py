@@ -18,13 +18,14 @@ from ecam import atomic
 from ecam.members.anatomy import Focus, regions_of
 from ecam.members.heads import PatchNetwork
 from ecam.members.kinds.frozen_head import FrozenHead, FrozenHeadSpec
+from ecam.members.maps.formulas import blurred
 from ecam.members.summary import summary_of
 from ecam.training.batches import Labelled, Masks
 from ecam.training.features import Features
 from ecam.training.fitting import RECORD, WEIGHTS, Record
 from ecam.training.head_fitting import Loss, Schedule, fit_head
 from ecam.training.learning_anatomy import anatomy_examples
-from ecam.training.losses import centred, field_loss, hidden_tiles_loss, positive_weights
+from ecam.training.losses import centred, field_loss, hidden_tiles_loss
 from ecam.training.masks import MASK_GRID, as_bytes, masks_from
 from ecam.training.recipes import FrozenRecipe
 from ecam.training.regions import choose_focus, probe_zones, shortcut_note
@@ -35,7 +36,7 @@ NO_CHEST = (
 _ANATOMY = Schedule(steps=500, batch_size=16, learning_rate=2e-3, weight_decay=0.01)
 _START_LOGIT = -3.0
 _LEAST_STEPS, _SMOKE_STEPS = 110, 2
-_MASK_CUT = 0.35
+_MASK_CUT = 0.3
 _CHUNK = 64  # images that are held in float32 at a time
 
 
@@ -121,10 +122,9 @@ class _Lessons:
         """`regions` are the fields that it pools in. Returns the number of epochs."""
         network, images = self.member.head.for_findings, len(self.features)
         truth = torch.from_numpy(self.labels).to(self.device)
-        balance = positive_weights(self.labels).sqrt().to(self.device)
 
         def loss(class_map: Tensor, some: Tensor) -> Tensor:
-            return hidden_tiles_loss(class_map, regions[some].to(self.device), truth[some], balance)
+            return hidden_tiles_loss(class_map, regions[some].to(self.device), truth[some])
 
         # A small study gets few steps and strong decay, or the head would learn its images by heart.
         schedule = Schedule(
@@ -178,7 +178,9 @@ def with_guides_masks(guide: FrozenHead, images: Labelled, precision: str) -> La
         pairs = np.argwhere(images.labels[done : done + len(scores)] == 1)
         if len(pairs):
             maps = guide.head.evidence(scores)[pairs[:, 0], pairs[:, 1]].cpu()
-            smooth = nn.functional.interpolate(_blurred(maps[:, None]), MASK_GRID, mode="bilinear")[:, 0]
+            smooth = nn.functional.interpolate(blurred(blurred(maps[:, None])), MASK_GRID, mode="bilinear")[
+                :, 0
+            ]
             keys = [(done + place, finding) for place, finding in pairs.tolist()]
             masks.update(zip(keys, as_bytes(masks_from(smooth, _MASK_CUT)), strict=True))
         fields.append(as_bytes(guide.head.fields(scores)))
@@ -195,8 +197,3 @@ def rarest_first(labels: NDArray[np.float32], seed: int) -> NDArray[np.intp]:
     groups = np.c_[positive, ~positive.any(1)]
     ranks = np.where(groups, groups.cumsum(0), len(labels) + 1).min(1)
     return shuffled[np.argsort(ranks, kind="stable")]
-
-
-def _blurred(maps: Tensor) -> Tensor:
-    line = torch.tensor([0.17, 0.66, 0.17])
-    return nn.functional.conv2d(maps, torch.outer(line, line)[None, None], padding=1)

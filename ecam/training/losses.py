@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, k
 from ecam.members.heads import pooled
 
 _MOST_WEIGHT = 30.0
-_TILES, _HIDDEN_SHARE = 4, 0.6  # tiles across the image
+_TILES, _HIDDEN_SHARE = 4, 0.4  # tiles across the image
 
 
 def positive_weights(labels: NDArray[np.float32]) -> Tensor:
@@ -25,7 +25,7 @@ def centred(labels: NDArray[np.float32]) -> NDArray[np.float32]:
     )
 
 
-def label_loss(logits: Tensor, labels: Tensor, positive_weight: Tensor) -> Tensor:
+def label_loss(logits: Tensor, labels: Tensor, positive_weight: Tensor | None = None) -> Tensor:
     """Binary cross-entropy over (images, findings). Unknown labels, which are NaN, are left out."""
     known = ~labels.isnan()
     each = binary_cross_entropy_with_logits(
@@ -34,27 +34,28 @@ def label_loss(logits: Tensor, labels: Tensor, positive_weight: Tensor) -> Tenso
     return (each * known).sum() / known.sum().clamp(min=1)
 
 
-def hidden_tiles_loss(class_map: Tensor, regions: Tensor, labels: Tensor, positive_weight: Tensor) -> Tensor:
+def hidden_tiles_loss(class_map: Tensor, regions: Tensor, labels: Tensor) -> Tensor:
     """The label loss, with random tiles of each image left out of the pooling.
 
-    The clearest patch of a disease is often among them, so a head has to learn the rest of it too.
+    The clearest patch of a disease is often among them, so a head has to learn the rest of it too. The classes are
+    not balanced, since that spreads a rare finding's map over the whole region.
     """
     shown = torch.rand(len(labels), 1, _TILES, _TILES, device=labels.device) > _HIDDEN_SHARE
     regions = regions * (interpolate(shown.float(), class_map.shape[2:]) + 1e-12)
-    return label_loss(pooled(class_map, regions), labels, positive_weight)
+    return label_loss(pooled(class_map, regions), labels)
 
 
 def mask_loss(evidence: Tensor, masks: Tensor) -> Tensor:
     """How differently the evidence and the masks share themselves out over the image (Kullback-Leibler).
 
-    Both are (images, findings, rows, columns). A map's height is free, and is left to the labels. The mean is over
-    the masks that are not empty.
+    Both are (images, findings, rows, columns). A map's height is free, and is left to the labels. An empty mask
+    counts as 0 in the mean, so a mask weighs the same against its label however many findings there are.
     """
     wanted = interpolate(masks.float(), evidence.shape[2:], mode="area").flatten(2)
     totals = wanted.sum(2, keepdim=True)
     shares = (evidence.flatten(2) + 1e-8).log().log_softmax(2)
     divergence = kl_div(shares, wanted / totals.clamp(min=1e-6), reduction="sum")
-    return divergence / (totals > 0).sum().clamp(min=1)
+    return divergence / totals.numel()
 
 
 def field_loss(logits: Tensor, fields: Tensor) -> Tensor:

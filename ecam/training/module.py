@@ -18,7 +18,7 @@ from ecam.training.schedule import warm_up_and_cosine
 from ecam.training.tiles import scores_with_swapped_tiles
 
 SCORE = "val/merit"  # picks the best epoch
-_MASK_WEIGHT, _FIELD_WEIGHT = 2.0, 4.0  # against 1 for the labels
+_MASK_WEIGHT, _FIELD_WEIGHT = 5.0, 4.0  # against 1 for each finding's label
 
 Batch = list[Tensor]  # places, uint8 images, labels and any masks
 
@@ -59,7 +59,8 @@ class MemberModule(pl.LightningModule):
                 findings, fields = masks[0].tensor_split([head.findings], 1)
                 loss = loss + _MASK_WEIGHT * mask_loss(head.evidence(scores), findings)
                 if head.focus:
-                    loss = loss + _FIELD_WEIGHT * field_loss(scores[:, head.findings :], fields / 255)
+                    anatomy = field_loss(scores[:, head.findings :], fields / 255)
+                    loss = loss + _FIELD_WEIGHT / head.findings * anatomy
         self._require_finite(loss)
         self.log("train/loss", loss, prog_bar=True)
         return loss

@@ -41,11 +41,10 @@ def fine_tuned_recipes(
     stems = [member.stem for member in settings.members]
     if unused := set(settings.weights) - {*stems, FROZEN}:
         raise EcamError(f"weights.{unused.pop()} names no member; the members are: {', '.join(stems)}.")
-    everyone = images is None or settings.scoring.meaningless
     return [
         _fine_tuned(settings, member, name, findings)
         for member, name in zip(settings.members, unique_names(stems), strict=True)
-        if member.backbone != FROZEN and (everyone or (member.least_images or 0) <= (images or 0))
+        if member.backbone != FROZEN and (images is None or settings.trains(member, images))
     ]
 
 
@@ -78,7 +77,7 @@ def _fine_tuned(
     network = preprocessing_of(member.backbone)
     network["size"] = member.size or settings.size or network["size"]
     shape = settings.method.model_dump(include=set(FineTunedSpec.model_fields))
-    changes = member.model_dump(include={"epochs", "learning_rate", "freeze_to_stride"}, exclude_none=True)
+    changes = member.model_dump(include=set(Training.model_fields), exclude_none=True)
     if smoke:
         changes.pop("epochs", None)
     if any(map(names_a_side, findings)):  # in a mirror image, such a finding is on the other side

@@ -23,6 +23,7 @@ _BY_NAME = {
     r"mediastin|aort|hernia|fracture|\bribs?\b|clavic|device|\btubes?\b|catheter|pacemaker": Focus(
         region="chest"
     ),
+    r"pneumothora": Focus(region="upper_lungs"),
     r"^(?!.*mass).*(nodule|granuloma)": Focus(form="spot"),
     r"pneumo|opacit|consolid|infiltrat|edema|effusion|atelect|mass|emphysema|fibros|pleura|lung|covid|tuberc": Focus(),
 }

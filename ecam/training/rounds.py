@@ -43,11 +43,16 @@ def train_members(
         for rows in (catalog.rows("train"), catalog.rows("val"))
     )
     recipes = fine_tuned_recipes(settings, catalog.findings, len(train.paths))
-    rounds, notes = _Rounds(trainer, run, settings, train, val, recipes), []
+    rounds = _Rounds(trainer, run, settings, train, val, recipes)
+    notes = [
+        f"{member.stem} is left out, since it needs {member.least_images:,} training images."
+        for member in settings.members
+        if not settings.trains(member, len(train.paths))
+    ]
     done: list[tuple[NetworkMember, Record]]
     if frozen := frozen_recipe(settings, catalog.findings):
         guide, record = rounds.guide(frozen)
-        notes = record.pop("notes")
+        notes += record.pop("notes")
         done = [*[(guide, record)] * frozen.votes, *rounds.guided_by(guide)]
     else:
         done = [*rounds.by_themselves()]

@@ -99,6 +99,8 @@ def _begin(settings: Settings, stack: ExitStack) -> tuple[RunFolder, Catalog | N
             print(f"\n{run.path} was finished already, and is unchanged.")
             return run, None
     sizes = {recipe.spec.size for recipe in fine_tuned_recipes(settings, ["any"])}
+    if settings.frozen and settings.frozen.encoder:
+        sizes.add(settings.frozen.size)
     catalog = catalog_for(settings.output_dir, settings.data, sorted(sizes))
     _try_members(settings, catalog)
     run = run or RunFolder.new(settings.name)

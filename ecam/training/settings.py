@@ -31,6 +31,7 @@ class MemberSettings(Strict):
     epochs: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
     freeze_to_stride: PositiveInt | None = None
+    least_epoch_images: NonNegativeInt | None = None
     least_images: NonNegativeInt | None = None  # with fewer training images, it is left out
 
     @property
@@ -141,6 +142,10 @@ class Settings(Strict):
         for name in (settings.cam.name, *settings.scoring.compare):
             known_method(name)
         return settings
+
+    def trains(self, member: MemberSettings, images: int) -> bool:
+        """Whether that many training images are enough for the member. A smoke run tries all members."""
+        return member.backbone == FROZEN or self.scoring.meaningless or images >= (member.least_images or 0)
 
     def essentials(self) -> dict[str, Any]:
         """The settings that decide a run's result, by dotted name."""

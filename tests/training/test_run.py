@@ -213,7 +213,7 @@ def test_a_run_scores_itself_in_the_format_it_trained_in(trained, scored):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 def test_a_gpu_trains_in_mixed_precision(phantoms, tmp_path):
     run = tiny.trained(phantoms, tmp_path / "run", "trainer.accelerator=auto", "trainer.precision=auto")
-    assert Ensemble.load(run.ensemble).device.type == "cuda"
+    assert Ensemble.load(run.ensemble).device == "cuda"
     assert run.scores()["findings"]["lesion"]["boxed"] > 0
 
 
