@@ -21,8 +21,8 @@ Scored = tuple[NDArray[np.float64], Fusion]  # a fusion, after its IoU on each c
 CUTS = [step / 20 for step in range(1, 20)]
 FEWEST_BOXED = 10  # images, for the cut
 ENOUGH = 20  # boxed images, for anything but the cut
-# A departure from the given fusion must win by this much IoU, and by this many standard errors. One that wins by
-# less is mostly fitted to these boxes, and costs more at another hospital than it gains here.
+# A departure from the given fusion must win by this much IoU and, but for the cut, by this many standard errors.
+# One that wins by less is fitted to these very boxes, and costs more at another hospital than it gains here.
 _MARGIN, _CERTAINTY = 0.005, 1.64
 _LUCK = 0.15  # of IoU, over the root of the number of images
 
@@ -57,7 +57,8 @@ def fit_fusion(
     cuts = sorted(CUTS, key=lambda cut: abs(cut - start.cut)) if "cut" in fit else [start.cut]
 
     def at_best_cut(fusion: Fusion) -> Scored:
-        return _best([scored(fusion.model_copy(update={"cut": cut})) for cut in cuts])
+        choices = [scored(fusion.model_copy(update={"cut": cut})) for cut in cuts]
+        return _better(choices[0], choices, certainty=0)
 
     def adjusted(held: Scored) -> Scored:
         if "adjustment" not in fit:
@@ -103,14 +104,10 @@ def fit_shares(
     return held[1], rival[1] if rival[0] > held[0] + _LUCK / len(cases) ** 0.5 else held[1]
 
 
-def _best(choices: list[Scored]) -> Scored:
-    return max(choices, key=lambda one: one[0].mean())
-
-
-def _better(held: Scored, rivals: list[Scored]) -> Scored:
-    rival = _best([held, *rivals])
+def _better(held: Scored, rivals: list[Scored], certainty: float = _CERTAINTY) -> Scored:
+    rival = max([held, *rivals], key=lambda one: one[0].mean())
     gains = rival[0] - held[0]
-    return rival if gains.mean() > max(_MARGIN, _CERTAINTY * gains.std() / len(gains) ** 0.5) else held
+    return rival if gains.mean() > max(_MARGIN, certainty * gains.std() / len(gains) ** 0.5) else held
 
 
 def _adjusted(

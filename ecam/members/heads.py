@@ -12,6 +12,7 @@ from ecam.members.anatomy import PARTS, Focus, evidence_of, field_of, regions_of
 Pooling = Literal["average", "top", "pcam"]
 
 _HIDDEN_UNITS, _DROPOUT = 128, 0.3
+_STRONG = 3.0  # the evidence of a position with a probability of 0.95
 
 
 class Head(nn.Module, ABC):
@@ -61,13 +62,20 @@ class Head(nn.Module, ABC):
         return evidence_of(scores[:, : self.findings], self.regions(scores), focus)
 
     def soft_cam(self, scores: Tensor) -> Tensor:
-        """Before it is blurred. A shape's evidence peaks at one border, so the organ's field evens it out."""
+        """Before it is blurred.
+
+        A texture's evidence is damped where it is strong, or a cut at a share of the peak would shrink widespread
+        disease to its densest part. A shape's peaks at one border, so the organ's field evens it out.
+        """
         evidence = self.evidence(scores)
-        shapes = [one.form == "shape" for one in self.focus or ()]
-        if not any(shapes):
+        if not self.focus:
             return evidence
-        evened = (evidence * self.regions(scores)).sqrt()
-        return torch.where(torch.tensor(shapes, device=scores.device)[:, None, None], evened, evidence)
+        by_form = {
+            "texture": (evidence / _STRONG).log1p(),
+            "spot": evidence,
+            "shape": (evidence * self.regions(scores)).sqrt(),
+        }
+        return torch.stack([by_form[one.form][:, place] for place, one in enumerate(self.focus)], 1)
 
     def pool(self, scores: Tensor) -> Tensor:
         return pooled(scores[:, : self.findings], self.regions(scores), self.pooling, self.top_share)
