@@ -130,7 +130,7 @@ def _scores(scores: Mapping[str, Any] | None) -> str:
     rows = [
         [
             name,
-            f"{own['images']} {own.get('how', '')} ({own['positives']} positive, {own['boxed']} boxed)",
+            f"{own['images']} {own['how']} ({own['positives']} positive, {own['boxed']} boxed)",
             *(shown(own[title]) if title in own else "" for title in titles),
         ]
         for name, own in findings.items()

@@ -36,7 +36,9 @@ NO_CHEST = (
 _ANATOMY = Schedule(steps=500, batch_size=16, learning_rate=2e-3, weight_decay=0.01)
 _START_LOGIT = -3.0
 _LEAST_STEPS, _SMOKE_STEPS = 110, 2
-_MASK_CUT = 0.3
+# The share of a map's peak at which its mask is cut, by the number of training images. A network that learns from
+# few images blurs its masks more, so they are drawn tighter.
+_MASK_CUTS = {500: 0.45, 1000: 0.3}
 _CHUNK = 64  # images that are held in float32 at a time
 
 
@@ -173,6 +175,7 @@ def with_guides_masks(guide: FrozenHead, images: Labelled, precision: str) -> La
     """The images with a mask for each finding that they are labelled with, and with their fields."""
     masks: Masks = {}
     fields, done = [], 0
+    cut = float(np.interp(len(images.paths), list(_MASK_CUTS), list(_MASK_CUTS.values())))
     for encoded in Features(guide.eval(), precision).in_batches(images.paths):
         scores = guide.head.scores(guide.standardised(encoded.to(guide.mean.device)))
         pairs = np.argwhere(images.labels[done : done + len(scores)] == 1)
@@ -182,7 +185,7 @@ def with_guides_masks(guide: FrozenHead, images: Labelled, precision: str) -> La
                 :, 0
             ]
             keys = [(done + place, finding) for place, finding in pairs.tolist()]
-            masks.update(zip(keys, as_bytes(masks_from(smooth, _MASK_CUT)), strict=True))
+            masks.update(zip(keys, as_bytes(masks_from(smooth, cut)), strict=True))
         fields.append(as_bytes(guide.head.fields(scores)))
         done += len(scores)
     return replace(

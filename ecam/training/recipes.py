@@ -78,6 +78,8 @@ def _fine_tuned(
     network["size"] = member.size or settings.size or network["size"]
     shape = settings.method.model_dump(include=set(FineTunedSpec.model_fields))
     changes = member.model_dump(include=set(Training.model_fields), exclude_none=True)
+    if "members" not in settings.overridden:  # what the command sets also holds for the default members
+        changes = {key: one for key, one in changes.items() if f"training.{key}" not in settings.overridden}
     if smoke:
         changes.pop("epochs", None)
     if any(map(names_a_side, findings)):  # in a mirror image, such a finding is on the other side

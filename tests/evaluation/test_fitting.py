@@ -60,6 +60,22 @@ def test_adjustment_learns_a_steady_error():
     assert mean_iou(regions_of(maps, fitted, [1]), truth) > 0.99
 
 
+@pytest.mark.parametrize(("larger", "adjusted"), [(17, False), (27, True)])
+def test_an_adjustment_must_win_by_more_than_chance(larger, adjusted):
+    maps, centres = pyramids(30)
+    sizes = np.where(np.arange(30) < larger, 11, 8) / 64  # the cut gives 8
+    truth = cases([[*(c - s), *(c + s)] for c, s in zip(centres, sizes, strict=True)])
+    assert bool(fit_fusion(maps, truth, PAPER, [1], ["adjustment"]).adjustment) == adjusted
+
+
+def test_the_given_cut_stays_unless_another_is_better_by_a_margin():
+    maps, centres = pyramids(400)
+    for smaller, cut in ((201, 0.5), (240, 0.75)):
+        sizes = np.where(np.arange(400) < smaller, 4, 8) / 64
+        truth = cases([[*(c - s), *(c + s)] for c, s in zip(centres, sizes, strict=True)])
+        assert fit_fusion(maps, truth, PAPER, [1], ["cut"]).cut == cut
+
+
 def test_a_rule_does_not_win_by_what_the_adjustment_would_mend():
     maps, centres = pyramids(30)
     maps = np.concatenate([maps, (2 * maps - 1).clip(0)], 1)

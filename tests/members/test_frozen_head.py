@@ -5,8 +5,9 @@ import timm
 import torch
 
 from ecam import EcamError
+from ecam.fusion.presets import fusion_named
 from ecam.members import kinds
-from ecam.members.anatomy import Focus
+from ecam.members.anatomy import Focus, field_of
 from ecam.members.contract import Inputs, MemberSpec
 from ecam.members.encoders import Encoder, EncoderSpec, describe_encoder
 from ecam.members.heads import MapHead
@@ -98,3 +99,23 @@ def test_a_shapes_map_fills_its_organ_from_one_border(form, kept):
     scores[0, 0, 3, 3] = 6
     heat = head.soft_cam(scores)
     assert (heat > 0.4 * heat.max()).sum() == kept
+
+
+@pytest.mark.parametrize(("form", "kept"), [("texture", 16), ("spot", 1)])
+def test_a_widespread_texture_is_not_shrunk_to_its_densest_part(form, kept):
+    head = MapHead(1, 1, [Focus(region="anywhere", form=form)], "pcam", 1)
+    scores = torch.full((1, 5, 4, 4), 2.5)  # sure of the disease everywhere
+    scores[0, 0, 3, 3] = 9
+    heat = head.soft_cam(scores)
+    assert heat.argmax() == 15
+    assert (heat > fusion_named("default").cut * heat.max()).sum() == kept
+
+
+@pytest.mark.parametrize("top", [0, 6])
+def test_the_upper_lungs_start_at_each_chests_own_apex(top):
+    fields = torch.zeros(1, 4, 16, 4)
+    fields[0, 0, top : top + 10, 0] = fields[0, 1, top : top + 10, 3] = 1
+    upper = field_of(fields, "upper_lungs")[0]
+    assert upper[top].tolist() == pytest.approx([0.95**6, 0, 0, 0.95**6], abs=1e-4)
+    assert upper[top + 5 :].max() < 0.01
+    assert not field_of(torch.zeros_like(fields), "upper_lungs").any()

@@ -5,7 +5,7 @@ import torch
 
 from ecam import EcamError
 from ecam.members import hardware
-from ecam.members.backbones import freeze_to_stride
+from ecam.members.backbones import create_backbone, freeze_to_stride
 from ecam.members.kinds.fine_tuned import FineTuned
 from tests import tiny
 
@@ -67,11 +67,14 @@ def test_weights_come_from_a_local_file_or_the_file_is_named(tmp_path):
         FineTuned(tiny.member("test_efficientnet").spec, file)
 
 
-def test_freezing_stops_at_the_stride():
-    network = timm.create_model("resnet18")
+@pytest.mark.parametrize(
+    ("backbone", "early"), [("resnet18", {"conv1", "bn1", "layer1"}), ("nasnet_mobile", {"conv", "stem0"})]
+)
+def test_freezing_stops_at_the_stride(backbone, early):
+    network = create_backbone(backbone, 1)
     freeze_to_stride(network, 4)
     frozen = {name.split(".")[0] for name, one in network.named_parameters() if not one.requires_grad}
-    assert frozen == {"conv1", "bn1", "layer1"}
+    assert frozen == early
 
 
 def test_a_missing_device_is_named():

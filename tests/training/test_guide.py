@@ -77,6 +77,7 @@ EVERYWHERE, LEFT, HEART = [(0, 0), (1, 0), (0, 2), (1, 2)], [(0, 2), (1, 2)], [(
         ("right effusion", LEFT, "left_lung", "texture"),  # the image's right
         ("Enlarged_Heart", [], "heart", "shape"),
         ("enlarged cardiomediastinum", [], "chest", "texture"),
+        ("Pneumothorax", EVERYWHERE, "upper_lungs", "texture"),
         ("nodule", EVERYWHERE, "lungs", "spot"),
         ("nodule/mass", EVERYWHERE, "lungs", "texture"),
     ],
@@ -148,11 +149,14 @@ def test_a_guided_run_sees_no_box_and_resumes_to_the_same_weights(
     assert sums[0] == sums[1]
 
 
-def test_without_a_chest_or_enough_memory_training_goes_on_and_says_so(phantoms, tmp_path):
+def test_without_a_chest_or_enough_memory_or_images_training_goes_on_and_says_so(phantoms, tmp_path):
     data = shutil.copytree(phantoms, tmp_path / "data")
     for file in data.glob("*/*/*.png"):
         Image.open(file).transpose(Image.Transpose.TRANSPOSE).save(file)
-    scores = tiny.trained(data, tmp_path / "run", *GUIDED, "frozen.memory_gb=0.00028").scores()
+    members = "members=[frozen,test_resnet,{backbone:test_byobnet,least_images:1000}]"
+    scores = tiny.trained(data, tmp_path / "run", *GUIDED, members, "frozen.memory_gb=0.00028").scores()
+    assert scores["members"] == ["frozen", "test_resnet"]
+    assert "test_byobnet is left out, since it needs 1,000 training images." in scores["notes"]
     assert NO_CHEST in scores["notes"]
     assert scores["training"]["frozen"]["images"] == 20
 

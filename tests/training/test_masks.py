@@ -49,7 +49,7 @@ def test_a_flat_map_teaches_nothing():
 def test_the_loss_asks_for_the_masks_shape_at_any_height():
     masks = torch.zeros(1, 2, 4, 4)
     masks[0, 0, :2] = 255  # the upper half; the other finding is absent
-    assert mask_loss(torch.ones(1, 2, 2, 2), masks) == pytest.approx(np.log(2))
+    assert mask_loss(torch.ones(1, 2, 2, 2), masks) == pytest.approx(np.log(2) / 2)
     for height in (0.1, 5.0):
         evidence = torch.tensor([[height], [0.0]]).expand(1, 2, 2, 2)
         assert mask_loss(evidence, masks) == pytest.approx(0, abs=1e-4)

@@ -27,7 +27,7 @@ OPTIONS = [
 
 
 def settings(*overrides):
-    return Settings.of(composed(overrides))
+    return Settings.of(composed(overrides), overrides)
 
 
 def recipes_for(*overrides, findings=("finding",), images=None):
@@ -112,6 +112,26 @@ def test_a_member_waits_for_enough_images(images, count):
     assert len(recipes_for("members=[resnet18,{backbone:resnet50,least_images:500}]", images=images)) == count
 
 
+@pytest.mark.parametrize(("images", "names"), [(199, ["resnet18"]), (200, ["resnet18", "convnext_tiny"])])
+def test_the_amount_of_data_decides_the_default_members(images, names):
+    assert [recipe.spec.name for recipe in recipes_for("+experiment=custom", images=images)] == names
+
+
+@pytest.mark.parametrize(
+    ("overrides", "rates"),
+    [
+        ([], [5e-4, 3e-4]),
+        (["training.learning_rate=1e-5"], [1e-5, 1e-5]),
+        (
+            ["training.learning_rate=1e-5", "members=[resnet18,{backbone:resnet34,learning_rate:0.1}]"],
+            [1e-5, 0.1],
+        ),
+    ],
+)
+def test_the_commands_learning_rate_overrules_a_default_members_own(overrides, rates):
+    assert [one.training.learning_rate for one in recipes_for("+experiment=custom", *overrides)] == rates
+
+
 def test_an_operating_point_is_set_for_all_findings_or_by_name():
     chosen = settings("specificity=0.95", "+sensitivity.mass=0.9")
     assert (chosen.specificity, chosen.sensitivity) == (0.95, {"mass": 0.9})
@@ -120,9 +140,9 @@ def test_an_operating_point_is_set_for_all_findings_or_by_name():
 @pytest.mark.parametrize(
     ("override", "shares"),
     [
-        ("method=default", [0.7, 0.7]),
+        ("method=default", [0.5, 0.5]),
         ("method.swap_tiles=0.2", [0.2, 0.2]),
-        ("method.second_swap_tiles=0.5", [0.7, 0.5]),
+        ("method.second_swap_tiles=0.3", [0.5, 0.3]),
     ],
 )
 def test_the_second_round_swaps_tiles_like_the_first_unless_it_has_its_own_share(override, shares):

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 import signal
@@ -164,6 +165,26 @@ def test_mistakes_stop_a_run_before_it_starts(phantoms, tmp_path, override, mess
     with pytest.raises(EcamError, match=message):
         tiny.trained(phantoms, tmp_path / "run", override)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_starting_weights_with_a_nan_stop_a_run_before_it_starts(phantoms, tmp_path):
+    spoilt = tiny.member()
+    tiny.amplify(spoilt, float("nan"))
+    torch.save(spoilt.network.state_dict(), file := tmp_path / "weights.pt")
+    with pytest.raises(EcamError, match="starting weights of test_resnet hold NaN"):
+        tiny.trained(phantoms, tmp_path / "run", f"+weights.test_resnet={file}")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_full_disk_names_the_checkpoint_and_leaves_no_half_of_it(phantoms, tmp_path, monkeypatch):
+    def fill(_, file):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(torch, "save", fill)
+    with pytest.raises(OSError, match=r"No space left on device.*best\.ckpt"):
+        tiny.trained(phantoms, tmp_path)
+    assert not list(tmp_path.glob("members/*/checkpoints/*"))
 
 
 def test_absent_data_gets_a_few_lines_on_how_to_get_it(tmp_path):
