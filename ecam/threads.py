@@ -1,6 +1,9 @@
 """Work through many items on several threads, in order and in bounded memory."""
 
+import math
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,10 +17,22 @@ Item = TypeVar("Item")
 Done = TypeVar("Done")
 
 _MOST_THREADS = 16
+_this_thread = threading.local()
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def allowed_cores() -> int:
+    """The usable ones, or fewer if OMP_NUM_THREADS says so."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(usable_cores(), int(asked) if asked.isdecimal() and int(asked) else sys.maxsize)
+
+
+def cores_of_thread() -> int:
+    """How many the calling thread can use without taking them from the others of its `in_threads`."""
+    return max(1, min(allowed_cores() // getattr(_this_thread, "at_work", 1), _MOST_THREADS))
 
 
 def in_threads(
@@ -42,8 +57,13 @@ def in_threads(
         bar.advance(task, batch_size)
         return done
 
+    def begin() -> None:
+        _this_thread.at_work = min(threads, math.ceil(len(items) / batch_size))
+        if start_thread:
+            start_thread()
+
     cv2.setNumThreads(1)
-    pool = ThreadPoolExecutor(threads, initializer=start_thread)
+    pool = ThreadPoolExecutor(threads, initializer=begin)
     try:
         with bar:
             for start in range(0, len(items), batch_size):

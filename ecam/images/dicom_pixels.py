@@ -16,6 +16,7 @@ from ecam.images import limits
 from ecam.images.dicom_file import TRUNCATED
 from ecam.images.levels import to_grey
 from ecam.images.outliers import OUTLIER_SHARE
+from ecam.threads import cores_of_thread
 
 _MULTI_FRAME = "the file is multi-frame; export each radiograph as a file of its own"
 _MISMATCH = "the file is damaged: its pixel data and its header give different sizes"
@@ -96,7 +97,7 @@ def _decompress(dataset: Dataset, syntax: uid.UID) -> NDArray:
         right, bottom, left, top = struct.unpack_from(">4I", frame, frame.index(b"\xff\x4f\xff\x51") + 8)
         if (bottom - top, right - left) != (dataset.Rows, dataset.Columns):
             raise ImageError(_MISMATCH)
-        values = imagecodecs.jpeg2k_decode(frame)
+        values = imagecodecs.jpeg2k_decode(frame, numthreads=cores_of_thread())
     elif syntax in uid.JPEGLSTransferSyntaxes:
         values = imagecodecs.jpegls_decode(frame, out=room)
     else:

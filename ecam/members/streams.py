@@ -1,12 +1,11 @@
 """Share the cores among threads, each of which reads, explains and writes its own batch."""
 
 import math
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from ecam.threads import Done, Item, in_threads, usable_cores
+from ecam.threads import Done, Item, allowed_cores, in_threads
 
 _MOST_STREAMS = 8  # more would queue for Python's lock
 _this_thread = threading.local()
@@ -57,5 +56,4 @@ def _cores() -> int:
     """As many as torch takes, or would take."""
     if torch := sys.modules.get("torch"):
         return torch.get_num_threads()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(usable_cores(), int(asked) if asked.isdecimal() and int(asked) else sys.maxsize)
+    return allowed_cores()
