@@ -1,4 +1,4 @@
-"""A file that matched its checksum, and can be read later even if its folder has been moved or deleted."""
+"""A file that is held to its checksum, and can be read later even if its folder has been moved or deleted."""
 
 import hashlib
 import threading
@@ -11,13 +11,17 @@ from ecam.errors import EcamError
 class CheckedFile:
     """It stays open instead of in memory, since most work needs a member's graph and never its weights."""
 
-    def __init__(self, path: Path, checksum: str | None, mismatch: EcamError) -> None:
-        """It raises `mismatch`, now or when it is read, if the content is not what the checksum says."""
+    def __init__(self, path: Path, checksum: str, mismatch: EcamError) -> None:
+        """`verify` and `read` raise `mismatch` if the content is not what the checksum says."""
         self._file, self._lock, self._mismatch = path.open("rb"), threading.Lock(), mismatch
         weakref.finalize(self, self._file.close)
-        self.checksum = hashlib.file_digest(self._file, "sha256").hexdigest()
-        if self.checksum != checksum:
-            raise mismatch
+        self.checksum = checksum
+
+    def verify(self) -> None:
+        with self._lock:
+            self._file.seek(0)
+            if hashlib.file_digest(self._file, "sha256").hexdigest() != self.checksum:
+                raise self._mismatch
 
     def read(self) -> bytes:
         with self._lock:

@@ -19,7 +19,7 @@ from ecam.fusion.result import Failure, Result
 from ecam.fusion.voting import Verdict, vote
 from ecam.images.reading import ImageLike, Radiograph, as_radiograph
 from ecam.members.contract import Inputs, Member, MemberOutput, Runner
-from ecam.members.graphs.member import GraphMember
+from ecam.members.graphs.member import GraphMember, get_ready
 from ecam.members.hardware import choose_hardware, device_named, release_freed_memory, working_on
 from ecam.members.maps.methods import require_defined
 from ecam.members.maps.scaling import stretch
@@ -138,6 +138,7 @@ class Ensemble:
         self, rows: Sequence[int], inputs: Inputs, appearances: Sequence[Appearance], wanted: Wanted
     ) -> Observations:
         """Run each member once over a batch. Nothing else runs the members. `rows` number the images."""
+        get_ready(self._members, self.device, self.precision)
         with working_on(self.device):
             outputs = [run(inputs) for run in self._runners]
             logits = self._logits(outputs)

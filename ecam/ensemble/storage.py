@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +22,7 @@ from ecam.members.graphs.member import GraphMember, warn_of_torch
 from ecam.members.graphs.providing import cached_graph, key_of, may_export, new_graph
 from ecam.members.kinds import kind_named, restored
 from ecam.schema import FORMAT_VERSION
+from ecam.threads import allowed_cores
 
 MANIFEST, SCORES, CARD = "ensemble.json", "scores.json", "model-card.md"
 SEEN, ONLY_FITTED = "seen.txt", "only-fitted.txt"
@@ -78,17 +80,19 @@ def opened(
     """
     manifest, sums = _read_manifest(folder)
 
+    @functools.cache
     def checked(name: str) -> CheckedFile:
         mismatch = _damaged(folder, f"{name} does not match its checksum")
-        return CheckedFile(_inside(folder, name), sums.get(name), mismatch)
+        return CheckedFile(_inside(folder, name), sums.get(name, ""), mismatch)
 
     def member_at(index: int) -> AnyMember:
         spec, weights, name = manifest.members[index], checked(_weights_name(index)), _graph_name(index)
 
         @functools.cache
         def restore() -> Member:
+            content = weights.read()
             try:
-                return restored(spec, weights.read(), trust_code=trust_code)
+                return restored(spec, content, trust_code=trust_code)
             except ValidationError as error:
                 raise _wrong_at(folder, error, "members", index) from error
             except EcamError as error:
@@ -99,10 +103,8 @@ def opened(
         method = spec.cam or manifest.cam
         key = key_of(spec, weights.checksum, method)
         try:
-            if name in sums:
-                file = checked(name)
-                if (graph := Graph(file.read())).facts.key == key:
-                    return GraphMember(spec, method, graph, file.read, weights.read, restore)
+            if name in sums and (graph := Graph(checked(name).read())).facts.key == key:
+                return GraphMember(spec, method, graph, checked(name).read, weights.read, restore)
             cached = functools.partial(cached_graph, restore, method, key)
             if _is_worth_exporting(manifest) and (content := cached()):
                 return GraphMember(spec, method, Graph(content), cached, weights.read, restore)
@@ -112,7 +114,12 @@ def opened(
             warn_of_torch(spec, "OpenVINO cannot read its graph", error)
         return restore()
 
-    members = [member_at(index) for index in range(len(manifest.members))]
+    indices = range(len(manifest.members))
+    with ThreadPoolExecutor(allowed_cores()) as pool:  # other cores check the weights while this one reads
+        checks = [pool.submit(checked(_weights_name(index)).verify) for index in indices if by_graphs]
+        members = [member_at(index) for index in indices]
+        for check in checks:
+            check.result()
     seen, only_fitted = checked(SEEN).read(), checked(ONLY_FITTED).read() if ONLY_FITTED in sums else b""
     return (
         manifest,

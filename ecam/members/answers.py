@@ -29,7 +29,13 @@ class Answer:
     @property
     def embedding(self) -> Tensor:
         features = self.activations.features if self.embedded is None else self.embedded
-        return nn.functional.adaptive_avg_pool2d(features[: len(self.logits)], _EMBEDDING_CELLS).flatten(1)
+        # As one matrix product, since a graph would gather the cells of uneven windows one by one.
+        rows, columns = (
+            nn.functional.adaptive_avg_pool1d(torch.eye(cells, device=features.device), _EMBEDDING_CELLS)
+            for cells in features.shape[2:]
+        )
+        with torch.autocast(features.device.type, enabled=False):
+            return (features[: len(self.logits)].float().flatten(2) @ torch.kron(rows, columns)).flatten(1)
 
     def maps(self, method: str, images: Sequence[int], findings: Sequence[int]) -> Tensor:
         """(images, findings, h, w), on the method's own scale."""

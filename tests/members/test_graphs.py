@@ -6,8 +6,10 @@ import os
 import runpy
 import shutil
 import sys
+import threading
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -114,6 +116,25 @@ def test_the_first_convolution_is_never_rounded(saved_ensemble):
         assert steps.count("Convolution") == 1
 
 
+def test_members_are_compiled_together_and_once_and_a_shared_encoder_only_for_the_first(
+    tmp_path, monkeypatch
+):
+    first, second = tiny.frozen_member(), tiny.frozen_member(seed=1)
+    second.encoder, second.spec = first.encoder, second.spec.model_copy(update={"name": "second"})
+    ensemble = ecam.Ensemble.load(save(tmp_path, [first, second], "softcam"), device="cpu")
+    threads, real = [], graphs.core()
+
+    def compile_model(*given):
+        threads.append(threading.current_thread())
+        return real.compile_model(*given)
+
+    monkeypatch.setattr(graphs, "core", lambda: SimpleNamespace(compile_model=compile_model))
+    for _ in range(2):
+        ensemble.explain_images(list(IMAGES))
+    assert len(threads) == 4  # a stem, a trunk, and each member's rest
+    assert threading.current_thread() not in threads
+
+
 def test_the_same_member_gives_the_same_file_with_no_path_in_it(saved_ensemble, tmp_path):
     content = (save(tmp_path, tiny.ensemble().members[:1]) / "member-0.onnx").read_bytes()
     assert content == (saved_ensemble / "member-0.onnx").read_bytes()
@@ -212,6 +233,22 @@ def test_torch_takes_over_where_openvino_fails(saved_ensemble, monkeypatch, capl
     assert "Unsupported operation" in caplog.text
 
 
+def test_torch_takes_over_where_a_graph_cannot_be_compiled(saved_ensemble, monkeypatch, caplog):
+    tries = []
+
+    def fail(*_):
+        tries.append(1)
+        raise RuntimeError("Unsupported operation")
+
+    monkeypatch.setattr(graphs, "core", lambda: SimpleNamespace(compile_model=fail))
+    ensemble = ecam.Ensemble.load(saved_ensemble, device="cpu")
+    ensemble.explain_images([IMAGES[0]])
+    tries.clear()
+    ((_, result),) = ensemble.explain_images([IMAGES[0]])
+    assert result.findings and not tries
+    assert "Unsupported operation" in caplog.text
+
+
 def test_a_smoke_runs_ensemble_is_never_exported(tmp_path, no_export):
     no_export()
     assert not isinstance(opened(save(tmp_path, [tiny.member()], meaningless=True))[0], GraphMember)
@@ -256,6 +293,12 @@ def test_a_damaged_graph_is_refused_by_name(folder):
         opened(folder)
     rewrite(folder, "member-1.onnx", b"<net>OpenVINO's own format</net>")
     with pytest.raises(ecam.EcamError, match=r"member-1\.onnx.*not ONNX"):
+        opened(folder)
+
+
+def test_damaged_weights_are_refused_although_the_graph_does_not_need_them(folder):
+    os.truncate(folder / "member-2.safetensors", 1000)
+    with pytest.raises(ecam.EcamError, match=r"member-2\.safetensors does not match its checksum"):
         opened(folder)
 
 

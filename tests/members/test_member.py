@@ -5,6 +5,7 @@ import torch
 
 from ecam import EcamError
 from ecam.members import hardware
+from ecam.members.answers import Answer
 from ecam.members.backbones import create_backbone, freeze_to_stride
 from ecam.members.kinds.fine_tuned import FineTuned
 from tests import tiny
@@ -84,3 +85,12 @@ def test_a_missing_device_is_named():
 
 def test_a_last_layer_with_one_output_starts_small():
     assert tiny.member("mobilenetv2_100", findings=1).last_layer.weight.abs().max() < 0.1
+
+
+@pytest.mark.parametrize("shape", [(7, 7), (8, 8), (2, 5)])
+def test_the_embedding_is_the_features_averaged_on_a_coarse_grid(shape):
+    features = torch.rand(2, 3, *shape)
+    answer = Answer(None, torch.zeros(2, 1), embedded=features)
+    with torch.autocast("cpu", torch.bfloat16):
+        embedding = answer.embedding
+    torch.testing.assert_close(embedding, torch.nn.functional.adaptive_avg_pool2d(features, 4).flatten(1))

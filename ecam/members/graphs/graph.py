@@ -5,12 +5,15 @@ ends at the `features`, and the *rest* gives the answers.
 """
 
 import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ecam.members.graphs.checking import checked_facts
+from ecam.members.graphs.rewriting import spare_work, users
 from ecam.members.graphs.runtime import core, openvino, read_onnx
 from ecam.members.streams import current_streams
 
@@ -25,10 +28,12 @@ class Graph:
         """It raises a ValueError for content that is no member's graph, and a RuntimeError if OpenVINO fails."""
         self.facts = checked_facts(content)
         model = read_onnx(content)
-        outputs = {one.any_name: one.node.input_value(0) for one in model.outputs}
+        results = {one.any_name: one.node for one in model.outputs}
+        spare_work(model)
+        outputs = {name: result.input_value(0) for name, result in results.items()}
         features, (pixels,) = outputs.pop("features"), model.get_parameters()
-        stem_end = _end_of_stem(_after_mirroring(pixels.output(0)))
         self._rest = _Stage(list(outputs.values()), _cut_after(features))
+        stem_end = _with_channels_last(_end_of_stem(_after_mirroring(pixels.output(0))))
         self._trunk = _Stage([features], _cut_after(stem_end))
         self._stem = _Stage([stem_end], pixels)
         self.outputs = list(outputs)
@@ -45,16 +50,41 @@ class Graph:
         return dict(zip(self.outputs, map(np.concatenate, zip(*each, strict=True)), strict=True))
 
 
+def compile_together(graphs: Sequence[Graph], precision: str) -> None:
+    """Compile what these graphs are about to need. OpenVINO would use one core, for one stage after another."""
+    streams, cores = current_streams()
+    bodies = {graph.facts.body_name or id(graph): graph for graph in reversed(graphs)}.values()
+    stages = [(graph._trunk, precision) for graph in bodies]
+    stages += [(graph._stem, "float32") for graph in bodies] + [(graph._rest, "float32") for graph in graphs]
+    with ThreadPoolExecutor(2 * cores - 1) as pool:  # stages are of very unequal length
+        for stage, own in stages:
+            if stage.is_new(own, streams, cores):
+                pool.submit(stage.compiled, own, streams, cores)  # a failure shows when the stage is run
+
+
 class _Stage:
     """It is compiled on first use, for the way in which the cores are then shared."""
 
     def __init__(self, ends: list[Any], start: Any) -> None:
         self._model, self._lock = openvino().Model(ends, [start]), threading.Lock()
         self._compiled: dict[tuple[str, int, int], tuple[Any, list[Any]]] = {}  # with its idle requests
+        self._tried: set[tuple[str, int, int]] = set()
 
     def run(self, given: NDArray[Any], precision: str) -> tuple[NDArray[np.float32], ...]:
-        streams, cores = current_streams()
+        compiled, idle = self.compiled(precision, *current_streams())
         with self._lock:
+            request = idle.pop() if idle else compiled.create_infer_request()
+        outputs = request.infer([np.ascontiguousarray(given)], share_inputs=True).to_tuple()
+        idle.append(request)
+        return outputs
+
+    def is_new(self, precision: str, streams: int, cores: int) -> bool:
+        """Whether nothing has tried to compile it that way."""
+        return (precision, streams, cores) not in self._tried
+
+    def compiled(self, precision: str, streams: int, cores: int) -> tuple[Any, list[Any]]:
+        with self._lock:
+            self._tried.add((precision, streams, cores))
             if (precision, streams, cores) not in self._compiled:
                 settings = {
                     "INFERENCE_PRECISION_HINT": PRECISIONS[precision],
@@ -66,33 +96,35 @@ class _Stage:
                     core().compile_model(self._model, "CPU", settings),
                     [],
                 )
-            compiled, idle = self._compiled[precision, streams, cores]
-            request = idle.pop() if idle else compiled.create_infer_request()
-        outputs = request.infer([np.ascontiguousarray(given)], share_inputs=True).to_tuple()
-        idle.append(request)
-        return outputs
+            return self._compiled[precision, streams, cores]
 
 
 def _after_mirroring(pixels: Any) -> Any:
     """Where the image has been joined to its mirror image, if the member does that."""
-    return next((user.output(0) for user in _users(pixels) if user.get_type_name() == "Concat"), pixels)
+    return next((user.output(0) for user in users(pixels) if user.get_type_name() == "Concat"), pixels)
 
 
 def _end_of_stem(inputs: Any) -> Any:
     """The output of the first convolution, or of the activation and pooling after it, if nothing bypasses it."""
     end, convolved = inputs, False
-    while len(users := _users(end)) == 1:
-        (user,) = users
+    while len(users(end)) == 1:
+        (user,) = users(end)
         if user.get_type_name() == "Result" or (convolved and user.get_type_name() not in _FOLLOWERS):
             break
         end, convolved = user.output(0), convolved or user.get_type_name() == "Convolution"
     return end
 
 
-def _users(output: Any) -> list[Any]:
-    """The nodes that read its values."""
-    nodes = (user.get_node() for user in output.get_target_inputs())
-    return [node for node in nodes if node.get_type_name() != "ShapeOf"]
+def _with_channels_last(output: Any) -> Any:
+    """The same values as convolutions keep them, so that they pass between stages without being reordered."""
+    if len(output.shape) != 4:
+        return output
+    readers, transpose = output.get_target_inputs(), openvino().opset13.transpose
+    turned = transpose(output, [0, 2, 3, 1])
+    back = transpose(turned, [0, 3, 1, 2])
+    for reader in readers:
+        reader.replace_source_output(back.output(0))
+    return turned.output(0)
 
 
 def _cut_after(output: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ecam.members.contract import Inputs, Member, MemberOutput, MemberSpec, Runner
-from ecam.members.graphs.graph import PRECISIONS, Graph
+from ecam.members.graphs.graph import PRECISIONS, Graph, compile_together
 from ecam.members.maps.scaling import rescale
 from ecam.members.streams import give_torch_its_share
 
@@ -53,7 +53,7 @@ class GraphMember:
         return self.in_torch().fits_float16()
 
     def runner(self, device: str, precision: str) -> Runner:
-        if device != "cpu" or precision not in PRECISIONS:
+        if not _graphs_run(device, precision):
             return self.in_torch().runner(device, precision)
         torch_runner = functools.cache(lambda: self.in_torch().runner(device, precision))
         failed = threading.Event()
@@ -87,6 +87,16 @@ class GraphMember:
             return by_torch(batch)
 
         return run
+
+
+def get_ready(members: Sequence[object], device: str, precision: str) -> None:
+    """Call it before the members run, in the same thread. It costs next to nothing once they are ready."""
+    if _graphs_run(device, precision):
+        compile_together([one.graph for one in members if isinstance(one, GraphMember)], precision)
+
+
+def _graphs_run(device: str, precision: str) -> bool:
+    return device == "cpu" and precision in PRECISIONS
 
 
 def warn_of_torch(spec: MemberSpec, cause: str, error: Exception) -> None:
