@@ -31,7 +31,8 @@ class _Whole(nn.Module):
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         inputs = self.member.inputs_of(pixels)
-        features = self.encode(inputs)
+        # Some releases of torch record the pooling of channels-last features as a loop, which OpenVINO cannot read.
+        features = self.encode(inputs).contiguous()
         answer = self.member.answer(inputs, features, self.encode)
         outputs = {"features": features, "logits": answer.logits, "embedding": answer.embedding}
         if answer.chest is not None:
