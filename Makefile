@@ -1,13 +1,14 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-lowest lint
 
-install: .venv/installed
+install: $(VENV)/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[dev]"
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --editable ".[dev]" $(PIP_OPTIONS)
 	touch $@
 
 data/phantoms: | install
@@ -18,6 +19,9 @@ demo: install data/phantoms
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-lowest:
+	$(MAKE) test VENV=.venv-lowest PIP_OPTIONS="--constraint constraints-lowest.txt"
 
 lint: install
 	$(BIN)/ruff check .
