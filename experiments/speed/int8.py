@@ -1,10 +1,10 @@
-"""Whether int8 would keep the answers: python -m experiments.speed.int8 ENSEMBLE DATA_DIR
+"""Whether int8 would keep the answers: python -m experiments.speed.int8 ENSEMBLE DATA_DIR [--branches]
 
 The first convolution, those that work channel by channel, attention's own products and the heads stay in float.
 """
 
+import argparse
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -28,13 +28,30 @@ from ecam.members.graphs.graph import Graph
 CALIBRATION_IMAGES, TEST_IMAGES = 32, 200
 
 
-def in_int8(content: bytes, images: list[np.ndarray]) -> bytes:
+def in_branches(nodes: list[Any]) -> set[str]:
+    """The names of the nodes that a residual shortcut passes by."""
+    behind: dict[str, set[str]] = {}  # for each value, all that it was made from
+    passed: set[str] = set()
+    for node in nodes:
+        sources = [one for one in node.input if one in behind]
+        made_from = set(sources).union(*(behind[one] for one in sources))
+        behind |= dict.fromkeys(node.output, made_from)
+        if node.op_type == "Add" and len(sources) == 2:
+            shortcut, branch = sorted(sources, key=lambda one: len(behind[one]))
+            if shortcut in behind[branch]:
+                passed |= {branch} | behind[branch] - behind[shortcut] - {shortcut}
+    return {node.name for node in nodes if passed.intersection(node.output)}
+
+
+def in_int8(content: bytes, images: list[np.ndarray], only_branches: bool) -> bytes:
     model = onnx.ModelProto.FromString(content)
     weights = {tensor.name: tensor.dims for tensor in model.graph.initializer}
     nodes = list(model.graph.node)
     body = nodes[: next(place for place, node in enumerate(nodes) if "features" in node.output) + 1]
     layers = [node for node in body if node.op_type in ("Conv", "MatMul") and node.input[1] in weights]
     chosen = [node.name for node in layers[1:] if weights[node.input[1]][1] > 1]
+    if only_branches and not (chosen := sorted(in_branches(body).intersection(chosen))):
+        return content
     feed = ({"pixels": image[None]} for image in images)
     with tempfile.TemporaryDirectory() as folder:
         quantization.quantize_static(
@@ -51,15 +68,19 @@ def in_int8(content: bytes, images: list[np.ndarray]) -> bytes:
 
 
 def main() -> None:
-    folder, data = map(Path, sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ensemble", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--branches", action="store_true", help="round only the branches of residual blocks")
+    options = parser.parse_args()
+    folder, data = options.ensemble, options.data
     exact, default, rounded = (Ensemble.load(folder, precision=one) for one in ("float32", "auto", "auto"))
     catalog = load_for_scoring(DataSettings(root=data, findings=list(exact.findings)))
     paths = [catalog.path(row) for row in catalog.rows("val")[:CALIBRATION_IMAGES]]
     members: list[Any] = rounded._members
     for member in members:
-        member.graph = Graph(
-            in_int8(member.read_graph(), [cached_input(one, member.spec.size) for one in paths])
-        )
+        images = [cached_input(one, member.spec.size) for one in paths]
+        member.graph = Graph(in_int8(member.read_graph(), images, options.branches))
     rows, right = catalog.rows("test")[:TEST_IMAGES].tolist(), None
     for name, ensemble in (("float32", exact), (default.precision, default), ("int8", rounded)):
         Observer(catalog).observe_rows(ensemble, rows[:4], "fitting")
