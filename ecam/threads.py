@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import TypeVar
 
 import cv2
@@ -65,7 +66,7 @@ def in_threads(
     cv2.setNumThreads(1)
     pool = ThreadPoolExecutor(threads, initializer=begin)
     try:
-        with bar:
+        with nullcontext() if bar.disable else bar:  # some releases of rich end a hidden bar with a line
             for start in range(0, len(items), batch_size):
                 pending.append(pool.submit(work, items[start : start + batch_size]))
                 if len(pending) > 2 * threads:
