@@ -64,7 +64,7 @@ RATIOS = [
     ("Time with pictures, against without", "rate", "ecam", "pictures", "under 1.5"),
     ("Time for 14 findings, against one", "rate", "ecam", "fourteen", "under 1.3"),
     ("Time for one image, against importing torch and timm", "startup", "one", "imports", "under 0.7"),
-    ("The same with the paper's members", "startup", "one-paper", "imports", ""),
+    ("The same with the paper's members", "startup", "one-paper", "imports", "under 0.7"),
     ("Training against the plain loop", "rate", "train", "train-plain", "2 or more"),
     ("Peak memory for 3,000 inputs, against 300", "peak", "3000", "300", "under 1.1"),
 ]
