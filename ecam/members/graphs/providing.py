@@ -10,7 +10,7 @@ from ecam.data.shelves import Shelf
 from ecam.members.contract import Member, MemberSpec
 from ecam.members.graphs.member import warn_of_torch
 
-_VERSION = "1"  # raise it whenever the same member would give a graph with other answers
+_VERSION = "2"  # raise it whenever the same member would give a graph with other answers
 _SHELF = Shelf("graphs", _VERSION)
 
 
