@@ -24,7 +24,7 @@ _BY_NAME = {
         region="chest"
     ),
     r"pneumothora": Focus(region="upper_lungs"),
-    r"^(?!.*mass).*(nodule|granuloma)": Focus(form="spot"),
+    r"^(?!.*mass).*(nodule|granuloma|lesion)": Focus(form="spot"),
     r"pneumo|opacit|consolid|infiltrat|edema|effusion|atelect|mass|emphysema|fibros|pleura|lung|covid|tuberc": Focus(),
 }
 _SIDE = r"\b(left|right)\b"

@@ -79,6 +79,7 @@ EVERYWHERE, LEFT, HEART = [(0, 0), (1, 0), (0, 2), (1, 2)], [(0, 2), (1, 2)], [(
         ("enlarged cardiomediastinum", [], "chest", "texture"),
         ("Pneumothorax", EVERYWHERE, "upper_lungs", "texture"),
         ("nodule", EVERYWHERE, "lungs", "spot"),
+        ("Lung Lesion", EVERYWHERE, "lungs", "spot"),
         ("nodule/mass", EVERYWHERE, "lungs", "texture"),
     ],
 )
