@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from ecam.members.graphs.quantising import with_int8_linear_layers
 from ecam.members.graphs.rewriting import spare_work
 from ecam.members.graphs.runtime import core, openvino
 
@@ -64,3 +65,26 @@ def test_a_dense_block_joins_two_pieces_at_a_time():
         *[(1, 2)] * 4,
         (2, 3),
     ]
+
+
+@pytest.mark.parametrize(("axes", "rank"), [([3], 3), ([-1], 3), ([1], 4), ([2, 3], 4)])
+def test_only_a_layer_norm_over_the_last_axis_sees_a_list_of_positions(axes, rank):
+    (norm,) = rewritten(lambda start: [ops.relu(ops.mvn(start, axes, True, 1e-6, "inside_sqrt"))], "MVN")
+    assert len(norm.shape) == rank
+
+
+@pytest.mark.parametrize(("width", "rounded"), [(256, True), (96, False)])
+def test_a_linear_layer_is_rounded_to_int8_in_a_copy_and_keeps_its_answers(width, rounded):
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(1, 5, width)).astype(np.float32)
+    weights = (random.normal(size=(width, 4)) * [1, 1e-3, 100, 0]).astype(np.float32)
+    start = ops.parameter(inputs.shape, np.float32)
+    model = openvino().Model([ops.matmul(start, weights, False, False)], [start])
+    copy = with_int8_linear_layers(model)
+    has_int8 = [
+        any(node.get_element_type() == openvino().Type.i8 for node in one.get_ordered_ops())
+        for one in (model, copy)
+    ]
+    assert has_int8 == [False, rounded]
+    ours, right = core().compile_model(copy, "CPU")(inputs)[0], inputs @ weights
+    assert (np.abs(ours - right) <= 0.05 * np.abs(right).max(1)).all()

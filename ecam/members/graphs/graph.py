@@ -1,4 +1,4 @@
-"""One ONNX graph in OpenVINO. It runs as three stages, of which only the second is ever rounded to 16 bits.
+"""One ONNX graph in OpenVINO. It runs as three stages, of which only the second is ever rounded.
 
 The *stem* ends after the first convolution, whose edge filters take small differences of large values. The *trunk*
 ends at the `features`, and the *rest* gives the answers.
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ecam.members.graphs.checking import checked_facts
+from ecam.members.graphs.quantising import GROUP, with_int8_linear_layers
 from ecam.members.graphs.rewriting import spare_work, users
 from ecam.members.graphs.runtime import core, openvino, read_onnx
 from ecam.members.streams import current_streams
@@ -91,9 +92,11 @@ class _Stage:
                     "NUM_STREAMS": streams,
                     "INFERENCE_NUM_THREADS": cores,
                     "ENABLE_CPU_PINNING": False,  # other processes may share these cores
+                    "DYNAMIC_QUANTIZATION_GROUP_SIZE": GROUP,
                 }
+                model = self._model if precision == "float32" else with_int8_linear_layers(self._model)
                 self._compiled[precision, streams, cores] = (
-                    core().compile_model(self._model, "CPU", settings),
+                    core().compile_model(model, "CPU", settings),
                     [],
                 )
             return self._compiled[precision, streams, cores]

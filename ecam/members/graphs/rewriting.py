@@ -7,12 +7,15 @@ from ecam.members.graphs.runtime import openvino
 
 def spare_work(model: Any) -> None:
     """Change an OpenVINO model in place."""
+    openvino().passes.ConstantFolding().run_on_model(model)  # a layer norm's axes are computed from shapes
     joins: dict[tuple, Any] = {}
     for node in model.get_ordered_ops():
         if node.get_type_name() == "AvgPool":
             _pool_first(node)
         elif node.get_type_name() == "Concat":
             _extend_earlier_join(node, joins)
+        elif node.get_type_name() == "MVN":
+            _normalise_as_a_list(node)
 
 
 def users(output: Any) -> list[Any]:
@@ -47,6 +50,20 @@ def _extend_earlier_join(join: Any, joins: dict[tuple, Any]) -> None:
         _replace(join.output(0), shorter.output(0))
         join = shorter
     joins[key] = join.output(0)
+
+
+def _normalise_as_a_list(norm: Any) -> None:
+    """A layer norm over the channels of a grid gets its positions as one list.
+
+    Otherwise OpenVINO moves it out from between its transpositions, and then copies the grid twice for it.
+    """
+    grid, axes = norm.input_value(0), norm.input_value(1).get_node()
+    ops, shape = openvino().opset13, list(grid.shape)
+    if len(shape) != 4 or axes.get_type_name() != "Constant" or (axes.data % 4).tolist() != [3]:
+        return
+    listed = ops.reshape(grid, [shape[0], -1, shape[3]], False)
+    normalised = ops.mvn(listed, [2], **norm.get_attributes())
+    _replace(norm.output(0), ops.reshape(normalised, shape, False).output(0))
 
 
 def _replace(old: Any, new: Any) -> None:

@@ -15,7 +15,7 @@ _CONVERTER = "openvino.tools.ovc"
 def openvino() -> Any:
     hidden = sys.modules.setdefault(_CONVERTER, None) is None  # type: ignore[arg-type]
     try:
-        import openvino
+        import openvino.passes
     finally:
         if hidden:
             sys.modules.pop(_CONVERTER, None)
