@@ -73,18 +73,18 @@ def test_only_a_layer_norm_over_the_last_axis_sees_a_list_of_positions(axes, ran
     assert len(norm.shape) == rank
 
 
-@pytest.mark.parametrize(("width", "rounded"), [(256, True), (96, False)])
+@pytest.mark.parametrize(("width", "rounded"), [(256, True), (96, True), (100, False)])
 def test_a_linear_layer_is_rounded_to_int8_in_a_copy_and_keeps_its_answers(width, rounded):
     random = np.random.default_rng(0)
     inputs = random.normal(size=(1, 5, width)).astype(np.float32)
     weights = (random.normal(size=(width, 4)) * [1, 1e-3, 100, 0]).astype(np.float32)
     start = ops.parameter(inputs.shape, np.float32)
     model = openvino().Model([ops.matmul(start, weights, False, False)], [start])
-    copy = with_int8_linear_layers(model)
+    copy, settings = with_int8_linear_layers(model)
     has_int8 = [
         any(node.get_element_type() == openvino().Type.i8 for node in one.get_ordered_ops())
         for one in (model, copy)
     ]
     assert has_int8 == [False, rounded]
-    ours, right = core().compile_model(copy, "CPU")(inputs)[0], inputs @ weights
+    ours, right = core().compile_model(copy, "CPU", settings)(inputs)[0], inputs @ weights
     assert (np.abs(ours - right) <= 0.05 * np.abs(right).max(1)).all()

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ecam.members.graphs.checking import checked_facts
-from ecam.members.graphs.quantising import GROUP, with_int8_linear_layers
+from ecam.members.graphs.quantising import with_int8_linear_layers
 from ecam.members.graphs.rewriting import spare_work, users
 from ecam.members.graphs.runtime import core, openvino, read_onnx
 from ecam.members.streams import current_streams
@@ -32,7 +32,7 @@ class Graph:
         results = {one.any_name: one.node for one in model.outputs}
         spare_work(model)
         outputs = {name: result.input_value(0) for name, result in results.items()}
-        features, (pixels,) = outputs.pop("features"), model.get_parameters()
+        features, (pixels,) = _with_channels_last(outputs.pop("features")), model.get_parameters()
         self._rest = _Stage(list(outputs.values()), _cut_after(features))
         stem_end = _with_channels_last(_end_of_stem(_after_mirroring(pixels.output(0))))
         self._trunk = _Stage([features], _cut_after(stem_end))
@@ -43,11 +43,12 @@ class Graph:
         """The features of (images, size, size). If the member looks at mirror images too, theirs come last."""
         stems = (self._stem.run(image[None], "float32")[0] for image in pixels)
         each = np.stack([self._trunk.run(stem, precision)[0] for stem in stems], 1)
-        return each.reshape(-1, *each.shape[2:])
+        return each.reshape(-1, *each.shape[2:]).transpose(0, 3, 1, 2)
 
     def run_rest(self, features: NDArray[np.float32], images: int) -> dict[str, NDArray[np.float32]]:
         """All other outputs, by name."""
-        each = [self._rest.run(features[image::images], "float32") for image in range(images)]
+        channels_last = features.transpose(0, 2, 3, 1)
+        each = [self._rest.run(channels_last[image::images], "float32") for image in range(images)]
         return dict(zip(self.outputs, map(np.concatenate, zip(*each, strict=True)), strict=True))
 
 
@@ -92,11 +93,11 @@ class _Stage:
                     "NUM_STREAMS": streams,
                     "INFERENCE_NUM_THREADS": cores,
                     "ENABLE_CPU_PINNING": False,  # other processes may share these cores
-                    "DYNAMIC_QUANTIZATION_GROUP_SIZE": GROUP,
                 }
-                model = self._model if precision == "float32" else with_int8_linear_layers(self._model)
+                exact = precision == "float32"
+                model, rounding = (self._model, {}) if exact else with_int8_linear_layers(self._model)
                 self._compiled[precision, streams, cores] = (
-                    core().compile_model(model, "CPU", settings),
+                    core().compile_model(model, "CPU", settings | rounding),
                     [],
                 )
             return self._compiled[precision, streams, cores]
