@@ -23,7 +23,7 @@ weights: {}  # +weights.NAME=FILE loads that member's starting weights from a fi
 # The frozen encoder's heads learn the anatomy and guide the other members. They vote only if `members` has `frozen`.
 frozen:
   encoder: vit_small_patch14_dinov2.lvd142m  # a timm name or a Hugging Face repository; null for none
-  size: 280
+  size: null  # null: 280 if its patches are 14 pixels wide, and otherwise 224
   blocks: null  # whose features are used; null: those a third, half and two thirds of the way through
   memory_gb: 4  # the heads train on as many images as have their features fit in this
 regions: {}  # +regions.FINDING=lungs, right_lung, left_lung, upper_lungs, heart, chest or anywhere

@@ -32,14 +32,17 @@ class EncoderSpec(NetworkSpec):
         return harmless(configuration)
 
 
-def describe_encoder(name: str, size: int, blocks: list[int] | None) -> dict[str, Any]:
-    """The fields of an `EncoderSpec`. A name with a slash is a Hugging Face repository or a folder in its format."""
+def describe_encoder(name: str, size: int | None, blocks: list[int] | None) -> dict[str, Any]:
+    """The fields of an `EncoderSpec`. A name with a slash is a Hugging Face repository or a folder in its format.
+
+    Without a `size`, an encoder with patches of 14 pixels gets 280, and any other 224, which nearly all accept.
+    """
     if "/" in name:
         library = transformers()
         try:
             configuration = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
             processor, _ = library.ImageProcessingMixin.get_image_processor_dict(name)
-            depth, _ = configuration.num_hidden_layers, configuration.patch_size
+            depth, patch = configuration.num_hidden_layers, configuration.patch_size
             own = {
                 "mean": processor["image_mean"],
                 "std": processor["image_std"],
@@ -50,7 +53,10 @@ def describe_encoder(name: str, size: int, blocks: list[int] | None) -> dict[str
     else:
         own = preprocessing_of(name)
         with torch.device("meta"):
-            depth = len(getattr(timm.create_model(name), "feature_info", ()))
+            network = timm.create_model(name)
+        depth = len(getattr(network, "feature_info", ()))
+        patch = getattr(getattr(network, "patch_embed", None), "patch_size", None)
+    size = size or (280 if patch in (14, (14, 14)) else 224)
     chosen = sorted(set(blocks or (max(1, round(share * depth)) for share in _DEPTHS)))
     if chosen[-1] > depth:
         raise EcamError(f"{name} has {depth} blocks to take features from, so it has no block {chosen[-1]}.")

@@ -181,9 +181,8 @@ def with_guides_masks(guide: FrozenHead, images: Labelled, precision: str) -> La
         pairs = np.argwhere(images.labels[done : done + len(scores)] == 1)
         if len(pairs):
             maps = guide.head.evidence(scores)[pairs[:, 0], pairs[:, 1]].cpu()
-            smooth = nn.functional.interpolate(blurred(blurred(maps[:, None])), MASK_GRID, mode="bilinear")[
-                :, 0
-            ]
+            soft = blurred(blurred(maps[:, None]))
+            smooth = nn.functional.interpolate(soft, MASK_GRID, mode="bilinear")[:, 0]
             keys = [(done + place, finding) for place, finding in pairs.tolist()]
             masks.update(zip(keys, as_bytes(masks_from(smooth, cut)), strict=True))
         fields.append(as_bytes(guide.head.fields(scores)))

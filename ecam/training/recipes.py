@@ -70,6 +70,12 @@ def frozen_recipe(settings: Settings, findings: Sequence[str]) -> FrozenRecipe |
     )
 
 
+def input_sizes(settings: Settings) -> list[int]:
+    """Those of all members, which are known before the findings are."""
+    frozen = frozen_recipe(settings.model_copy(update={"regions": {}}), ["any"])
+    return sorted({one.spec.size for one in (*fine_tuned_recipes(settings, ["any"]), frozen) if one})
+
+
 def _fine_tuned(
     settings: Settings, member: MemberSettings, name: str, findings: Sequence[str]
 ) -> MemberRecipe:

@@ -17,17 +17,17 @@ from ecam.members.summary import mean_within
 from ecam.names import index_of, match_key
 from ecam.training.losses import centred
 
+_SIDE = r"\b(left|right)\b"
 # The first row that matches a name decides. docs/method.md shows this table.
 _BY_NAME = {
     r"cardiomegal|\bheart\b|cardiac (enlarge|silhouette)|pericardial": Focus(region="heart", form="shape"),
     r"mediastin|aort|hernia|fracture|\bribs?\b|clavic|device|\btubes?\b|catheter|pacemaker": Focus(
         region="chest"
     ),
-    r"pneumothora": Focus(region="upper_lungs"),
+    rf"^(?!.*{_SIDE}).*pneumothora": Focus(region="upper_lungs"),
     r"^(?!.*mass).*(nodule|granuloma|lesion)": Focus(form="spot"),
     r"pneumo|opacit|consolid|infiltrat|edema|effusion|atelect|mass|emphysema|fibros|pleura|lung|covid|tuberc": Focus(),
 }
-_SIDE = r"\b(left|right)\b"
 
 # Leads in AUROC that settle a question.
 _HEART_LEAD, _SIDE_LEAD, _OUTSIDE_LEAD = 0.04, 0.1, 0.03

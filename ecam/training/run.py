@@ -23,7 +23,7 @@ from ecam.training.finishing import finish, observer_for, show, unfitted_manifes
 from ecam.training.fitting import starting_member
 from ecam.training.placement import choose_own_gpu, placed, processes_per_node
 from ecam.training.process_group import together
-from ecam.training.recipes import fine_tuned_recipes, frozen_recipe
+from ecam.training.recipes import fine_tuned_recipes, frozen_recipe, input_sizes
 from ecam.training.resuming import resumed
 from ecam.training.rounds import train_members
 from ecam.training.run_data import catalog_for
@@ -98,10 +98,7 @@ def _begin(settings: Settings, stack: ExitStack) -> tuple[RunFolder, Catalog | N
             show(run)
             print(f"\n{run.path} was finished already, and is unchanged.")
             return run, None
-    sizes = {recipe.spec.size for recipe in fine_tuned_recipes(settings, ["any"])}
-    if settings.frozen and settings.frozen.encoder:
-        sizes.add(settings.frozen.size)
-    catalog = catalog_for(settings.output_dir, settings.data, sorted(sizes))
+    catalog = catalog_for(settings.output_dir, settings.data, input_sizes(settings))
     _try_members(settings, catalog)
     run = run or RunFolder.new(settings.name)
     stack.enter_context(locked(run.path))

@@ -42,7 +42,7 @@ class MemberSettings(Strict):
 
 class Frozen(Strict):
     encoder: str | None
-    size: Size
+    size: Size | None
     blocks: list[PositiveInt] | None
     memory_gb: PositiveFloat
 

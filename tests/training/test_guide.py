@@ -77,6 +77,7 @@ EVERYWHERE, LEFT, HEART = [(0, 0), (1, 0), (0, 2), (1, 2)], [(0, 2), (1, 2)], [(
         ("right effusion", LEFT, "left_lung", "texture"),  # the image's right
         ("Enlarged_Heart", [], "heart", "shape"),
         ("enlarged cardiomediastinum", [], "chest", "texture"),
+        ("left pneumothorax", LEFT, "left_lung", "texture"),
         ("Pneumothorax", EVERYWHERE, "upper_lungs", "texture"),
         ("nodule", EVERYWHERE, "lungs", "spot"),
         ("Lung Lesion", EVERYWHERE, "lungs", "spot"),

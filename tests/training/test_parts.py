@@ -12,7 +12,7 @@ from ecam.training.augment import Augmenter
 from ecam.training.batches import Labelled, MemberImages
 from ecam.training.module import MemberModule
 from ecam.training.overrides import composed
-from ecam.training.recipes import fine_tuned_recipes, frozen_recipe
+from ecam.training.recipes import fine_tuned_recipes, frozen_recipe, input_sizes
 from ecam.training.rounds import second_recipe
 from ecam.training.settings import Settings
 from ecam.training.tiles import scores_with_swapped_tiles
@@ -130,6 +130,20 @@ def test_the_amount_of_data_decides_the_default_members(images, names):
 )
 def test_the_commands_learning_rate_overrules_a_default_members_own(overrides, rates):
     assert [one.training.learning_rate for one in recipes_for("+experiment=custom", *overrides)] == rates
+
+
+@pytest.mark.parametrize(
+    ("override", "sizes"),
+    [
+        ("+regions.mass=chest", [224, 280]),
+        ("frozen.size=336", [224, 336]),
+        ("frozen.encoder=vit_small_patch16_224", [224]),
+        ("frozen.encoder=resnet18", [224]),
+        ("frozen.encoder=null", [224]),
+    ],
+)
+def test_the_encoder_gets_a_size_that_fits_its_patches(override, sizes):
+    assert input_sizes(settings("+experiment=custom", override)) == sizes
 
 
 def test_an_operating_point_is_set_for_all_findings_or_by_name():
