@@ -1,4 +1,4 @@
-"""Whether int8 would keep the answers: python -m experiments.speed.int8 ENSEMBLE DATA_DIR [--branches]
+"""Whether fixed int8 scales would keep the answers: python -m experiments.speed.int8 ENSEMBLE DATA_DIR [--branches]
 
 The first convolution, those that work channel by channel, attention's own products and the heads stay in float.
 """
