@@ -78,7 +78,7 @@ def doubt_from(checks: Checks) -> str | None:
         )
     if checks["peaks_in_chest"] < 0.5:
         return f"only {checks['peaks_in_chest']:.0%} of the maps peak inside the chest"
-    if checks.get("agreement", 1) < 0.15:
+    if checks.get("agreement", 1) < 0.1:  # sound masks of something as small as a nodule agree little more
         return f"the members' masks hardly overlap (their agreement is {checks['agreement']:.2f})"
     if checks.get("less_control_high", 0) < 0:
         return (

@@ -99,5 +99,7 @@ def test_true_boxes_have_the_last_word_where_they_are_clear():
     )
     assert "worse than one fixed box" in doubt_from(good | worse)
     assert doubt_from(good | unclear) is None
-    assert doubt_from(good | {"agreement": 0.1} | better) is None
+    assert doubt_from(good | {"agreement": 0.03} | better) is None
+    assert "hardly overlap" in doubt_from(good | {"agreement": 0.03})
+    assert doubt_from(good | {"agreement": 0.13}) is None  # as for nodules
     assert "hardly tell" in doubt_from(good | {"auroc": 0.5})
