@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ecam.evaluation.metrics import pairwise_iou
-from ecam.evaluation.truth import Case, folds, mean_iou
+from ecam.evaluation.truth import Case, each_iou, folds, mean_iou
 from ecam.fusion.fuse import Fusion, SlopeAndOffset, adjust, centre_and_size, regions_of
 from ecam.fusion.presets import Fittable
 from ecam.fusion.regions import Region, edges_of
@@ -50,8 +50,8 @@ def fit_fusion(
         own = overlaps.setdefault((fusion, tuple(weights) if fusion.rule == "weighted" else ()), {})
         if new := [place for place, case in enumerate(cases) if case.row not in own]:
             found = regions_of(maps if len(new) == len(cases) else maps[new], fusion, weights)
-            for place, regions in zip(new, found, strict=True):
-                own[cases[place].row] = mean_iou([regions], [cases[place]])
+            some = [cases[place] for place in new]
+            own.update(zip((case.row for case in some), each_iou(found, some).tolist(), strict=True))
         return np.array([own[case.row] for case in cases]), fusion
 
     cuts = sorted(CUTS, key=lambda cut: abs(cut - start.cut)) if "cut" in fit else [start.cut]
@@ -120,8 +120,7 @@ def _adjusted(
         lines = _fit_lines([found[place] for place in fit], [cases[place] for place in fit])
         for place in score:
             moved[place] = [adjust(region, lines) for region in found[place]]
-    overlaps = [mean_iou([regions], [case]) for regions, case in zip(moved, cases, strict=True)]
-    return np.array(overlaps), fusion.model_copy(update={"adjustment": _fit_lines(found, cases)})
+    return each_iou(moved, cases), fusion.model_copy(update={"adjustment": _fit_lines(found, cases)})
 
 
 def _fit_lines(found: Sequence[Sequence[Region]], cases: Sequence[Case]) -> tuple[SlopeAndOffset, ...]:

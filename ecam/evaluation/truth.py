@@ -61,9 +61,13 @@ def boxed_cases(catalog: Catalog, finding: str, rows: Iterable[int]) -> list[Cas
     return cases_of(catalog, finding, [row for row in rows if row in boxed])
 
 
-def mean_iou(regions: Sequence[Sequence[Region]], cases: Sequence[Case]) -> float:
+def each_iou(regions: Sequence[Sequence[Region]], cases: Sequence[Case]) -> NDArray[np.float64]:
     pairs = zip(regions, cases, strict=True)
-    return float(np.mean([union_iou(edges_of(found).clip(0, 1), case.boxes) for found, case in pairs]))
+    return np.array([union_iou(edges_of(found).clip(0, 1), case.boxes) for found, case in pairs])
+
+
+def mean_iou(regions: Sequence[Sequence[Region]], cases: Sequence[Case]) -> float:
+    return float(each_iou(regions, cases).mean())
 
 
 def folds(patients: Sequence[str], count: int = 5) -> list[tuple[list[int], list[int]]]:
