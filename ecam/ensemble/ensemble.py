@@ -20,7 +20,13 @@ from ecam.fusion.voting import Verdict, vote
 from ecam.images.reading import ImageLike, Radiograph, as_radiograph
 from ecam.members.contract import Inputs, Member, MemberOutput, Runner
 from ecam.members.graphs.member import GraphMember, get_ready
-from ecam.members.hardware import choose_hardware, device_named, release_freed_memory, working_on
+from ecam.members.hardware import (
+    choose_hardware,
+    device_named,
+    precision_named,
+    release_freed_memory,
+    working_on,
+)
 from ecam.members.maps.methods import require_defined
 from ecam.members.maps.scaling import stretch
 from ecam.members.overflow import with_second_try
@@ -67,7 +73,8 @@ class Ensemble:
     ) -> Self:
         """A member that is built by a user's own function loads only with `trust_code`."""
         device = device_named(device)
-        stored = storage.opened(_folder(folder), trust_code=trust_code, by_graphs=device == "cpu")
+        graphs_in = precision_named(device, precision) if device == "cpu" else None
+        stored = storage.opened(_folder(folder), trust_code=trust_code, graphs_in=graphs_in)
         release_freed_memory()
         return cls(*stored, device=device, precision=precision)
 

@@ -18,8 +18,15 @@ from ecam.ensemble.migration import migrated
 from ecam.errors import EcamError
 from ecam.members.contract import Member, MemberSpec
 from ecam.members.graphs.graph import Graph
-from ecam.members.graphs.member import GraphMember, warn_of_torch
-from ecam.members.graphs.providing import cached_graph, key_of, may_export, new_graph
+from ecam.members.graphs.member import GraphMember
+from ecam.members.graphs.providing import (
+    GraphFiles,
+    cached_graphs,
+    key_of,
+    may_export,
+    new_graphs,
+    warn_of_torch,
+)
 from ecam.members.kinds import kind_named, restored
 from ecam.schema import FORMAT_VERSION
 from ecam.threads import allowed_cores
@@ -52,8 +59,11 @@ def save(
             spec, weights = member.stored()
             specs.append(spec)
             (draft / _weights_name(index)).write_bytes(weights)
-            if graph := _graph_to_store(manifest, member, spec, weights):
-                (draft / _graph_name(index)).write_bytes(graph)
+            for name, read in zip(
+                _graph_names(index), _graphs_to_store(manifest, member, spec, weights), strict=False
+            ):
+                if graph := read():
+                    (draft / name).write_bytes(graph)
         manifest = manifest.model_copy(update={"members": tuple(specs)})
         (draft / SEEN).write_bytes(seen.encode("ascii"))
         (draft / ONLY_FITTED).write_bytes(only_fitted.encode("ascii"))
@@ -68,15 +78,16 @@ def save(
 
 def load(folder: Path, *, trust_code: bool = False) -> tuple[Manifest, list[Member], str, str, Scores]:
     """With its members in torch."""
-    return cast(Any, opened(folder, trust_code=trust_code, by_graphs=False))
+    return cast(Any, opened(folder, trust_code=trust_code, graphs_in=None))
 
 
 def opened(
-    folder: Path, *, trust_code: bool, by_graphs: bool
+    folder: Path, *, trust_code: bool, graphs_in: str | None
 ) -> tuple[Manifest, list[AnyMember], str, str, Scores]:
-    """A folder can make this read or run nothing else.
+    """`graphs_in` is the precision to read the members' graphs for, or None for members in torch.
 
-    File names are fixed, networks are built by name, and a graph may refer to nothing outside itself.
+    A folder can make this read or run nothing else: file names are fixed, networks are built by name, and a graph
+    may refer to nothing outside itself.
     """
     manifest, sums = _read_manifest(folder)
 
@@ -86,7 +97,7 @@ def opened(
         return CheckedFile(_inside(folder, name), sums.get(name, ""), mismatch)
 
     def member_at(index: int) -> AnyMember:
-        spec, weights, name = manifest.members[index], checked(_weights_name(index)), _graph_name(index)
+        spec, weights = manifest.members[index], checked(_weights_name(index))
 
         @functools.cache
         def restore() -> Member:
@@ -98,17 +109,20 @@ def opened(
             except EcamError as error:
                 raise EcamError(f"The ensemble {folder} cannot be loaded. {error}") from error
 
-        if not by_graphs:
+        if not graphs_in:
             return restore()
         method = spec.cam or manifest.cam
         key = key_of(spec, weights.checksum, method)
+        names = _graph_names(index)
+        sources = [GraphFiles(*(checked(name).read if name in sums else lambda: None for name in names))]
+        if _is_worth_exporting(manifest):
+            sources.append(cached_graphs(spec, restore, method, key))
         try:
-            if name in sums and (graph := Graph(checked(name).read())).facts.key == key:
-                return GraphMember(spec, method, graph, checked(name).read, weights.read, restore)
-            cached = functools.partial(cached_graph, restore, method, key)
-            if _is_worth_exporting(manifest) and (content := cached()):
-                return GraphMember(spec, method, Graph(content), cached, weights.read, restore)
+            for files in sources:
+                if (content := files.content_for(graphs_in)) and (graph := Graph(content)).facts.key == key:
+                    return GraphMember(spec, method, graphs_in, graph, files, weights.read, restore)
         except ValueError as error:
+            name = names[graphs_in == "bfloat16" and names[1] in sums]
             raise _damaged(folder, f"{name} is not a member's graph, since {error}") from error
         except RuntimeError as error:
             warn_of_torch(spec, "OpenVINO cannot read its graph", error)
@@ -116,7 +130,7 @@ def opened(
 
     indices = range(len(manifest.members))
     with ThreadPoolExecutor(allowed_cores()) as pool:  # other cores check the weights while this one reads
-        checks = [pool.submit(checked(_weights_name(index)).verify) for index in indices if by_graphs]
+        checks = [pool.submit(checked(_weights_name(index)).verify) for index in indices if graphs_in]
         members = [member_at(index) for index in indices]
         for check in checks:
             check.result()
@@ -130,15 +144,17 @@ def opened(
     )
 
 
-def _graph_to_store(manifest: Manifest, member: AnyMember, spec: MemberSpec, weights: bytes) -> bytes | None:
-    """A new one is made from what is stored, so the member's device and state cannot enter it."""
+def _graphs_to_store(
+    manifest: Manifest, member: AnyMember, spec: MemberSpec, weights: bytes
+) -> GraphFiles | tuple[()]:
+    """New ones are made from what is stored, so the member's device and state cannot enter them."""
     method = spec.cam or manifest.cam
     key = key_of(spec, hashlib.sha256(weights).hexdigest(), method)
-    if isinstance(member, GraphMember) and member.graph.facts.key == key:
-        return member.read_graph()
+    if isinstance(member, GraphMember) and member.key == key:
+        return member.files
     if _is_worth_exporting(manifest) and kind_named(spec.kind).has_graph:
-        return new_graph(restored(spec, weights, trust_code=False), method, key)
-    return None
+        return new_graphs(restored(spec, weights, trust_code=False), method, key)
+    return ()
 
 
 def _is_worth_exporting(manifest: Manifest) -> bool:
@@ -203,8 +219,9 @@ def _weights_name(index: int) -> str:
     return f"member-{index}.safetensors"
 
 
-def _graph_name(index: int) -> str:
-    return f"member-{index}.onnx"
+def _graph_names(index: int) -> tuple[str, str]:
+    """In the order of `GraphFiles`."""
+    return f"member-{index}.onnx", f"member-{index}.int8.onnx"
 
 
 def _wrong_at(folder: Path, error: ValidationError, *within: object) -> EcamError:

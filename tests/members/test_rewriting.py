@@ -1,90 +1,96 @@
 import numpy as np
+import onnx
 import pytest
+import torch
+from torch import nn
 
-from ecam.members.graphs.quantising import with_int8_linear_layers
+from ecam.members.graphs.editing import finished
 from ecam.members.graphs.rewriting import spare_work
-from ecam.members.graphs.runtime import core, openvino
+from ecam.members.graphs.runtime import core, read_onnx
 
-ops = openvino().opset13
-INPUTS = np.random.default_rng(0).normal(size=(1, 3, 9, 9)).astype(np.float32)
-
-
-def convolved(inputs, side=1, stride=1, pad=0, seed=0):
-    weights = np.random.default_rng(seed).normal(size=(4, inputs.shape[1], side, side)).astype(np.float32)
-    return ops.convolution(inputs, weights, [stride] * 2, [pad] * 2, [pad] * 2, [1, 1])
+INPUTS = torch.randn(1, 3, 9, 9, generator=torch.Generator().manual_seed(0))
 
 
-def pooled(inputs, pad=0, exclude_pad=False):
-    return ops.avg_pool(inputs, [2, 2], [pad] * 2, [pad] * 2, [2, 2], exclude_pad)
+class Function(nn.Module):
+    def __init__(self, function, layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, inputs):
+        return self.function(inputs, *self.layers)
 
 
-def rewritten(build, kind):
-    """The nodes of that kind, once it is known that the answers are kept."""
-    start = ops.parameter(INPUTS.shape, np.float32)
-    model = openvino().Model(build(start), [start])
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
-    def answers():
-        return core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(INPUTS).to_tuple()
 
-    before = answers()
+def rewritten(kind, function, *layers):
+    """The nodes of that kind, once it is known that the graph is valid and answers as torch does."""
+    network = Function(function, layers).eval().requires_grad_(False)
+    model = torch.onnx.export(network, (INPUTS,), opset_version=18, verbose=False).model
+    names = [output.name for output in model.graph.outputs]
     spare_work(model)
-    for ours, right in zip(answers(), before, strict=True):
-        np.testing.assert_allclose(ours, right, atol=1e-4)
-    return [node for node in model.get_ordered_ops() if node.get_type_name() == kind]
+    onnx.checker.check_model(content := finished(model), full_check=True)
+    run = core().compile_model(read_onnx(content), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    ours = run(INPUTS.numpy())
+    for name, right in zip(names, network(INPUTS), strict=True):
+        np.testing.assert_allclose(ours[name], right, atol=1e-4)
+    return [node for node in model.graph if node.op_type == kind]
 
 
-@pytest.mark.parametrize("pooling", [{}, {"pad": 1}, {"pad": 1, "exclude_pad": True}])
+def pools(convolution, *poolings):
+    return rewritten(
+        "AveragePool", lambda x, *layers: [pool(layers[0](x)) for pool in layers[1:]], convolution, *poolings
+    )
+
+
+@pytest.mark.parametrize("pooling", [{}, {"padding": 1}, {"padding": 1, "count_include_pad": False}])
 def test_averaging_moves_before_a_pointwise_convolution(pooling):
-    (pool,) = rewritten(lambda start: [ops.relu(pooled(convolved(start), **pooling))], "AvgPool")
-    assert pool.input_value(0).get_node().get_type_name() == "Parameter"
+    (pool,) = pools(nn.Conv2d(3, 4, 1, bias=False), nn.AvgPool2d(2, **pooling))
+    assert pool.inputs[0].is_graph_input()
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda start: [pooled(convolved(start, side=3))],
-        lambda start: [pooled(convolved(start, stride=2))],
-        lambda start: [pooled(convolved(start, pad=1))],
-        lambda start: [pooled(shared := convolved(start)), ops.relu(shared)],
-    ],
-)
-def test_averaging_stays_after_any_other(build):
-    (pool,) = rewritten(build, "AvgPool")
-    assert pool.input_value(0).get_node().get_type_name() == "Convolution"
+@pytest.mark.parametrize("other", [{"kernel_size": 3}, {"stride": 2}, {"padding": 1}, {"bias": True}])
+def test_averaging_stays_after_any_other(other):
+    (pool,) = pools(nn.Conv2d(3, 4, **{"kernel_size": 1, "bias": False} | other), nn.AvgPool2d(2, padding=1))
+    assert not pool.inputs[0].is_graph_input()
+
+
+def test_averaging_stays_after_a_convolution_that_others_read():
+    (pool,) = pools(nn.Conv2d(3, 4, 1, bias=False), nn.AvgPool2d(2), nn.ReLU())
+    assert not pool.inputs[0].is_graph_input()
 
 
 def test_a_dense_block_joins_two_pieces_at_a_time():
-    def block(start):
-        layers = [convolved(start)]
-        for seed in range(4):
-            layers.append(convolved(ops.concat(layers, 1) if seed else layers[0], seed=seed))
-        return [ops.concat(layers, 1), ops.concat(layers[:3], 2)]
+    def block(inputs, first, *others):
+        pieces = [first(inputs)]
+        for layer in others:
+            pieces.append(layer(torch.cat(pieces, 1)))
+        return torch.cat(pieces, 1), torch.cat(pieces[:3], 2)
 
-    joins = rewritten(block, "Concat")
-    assert sorted((join.get_attributes()["axis"], len(join.inputs())) for join in joins) == [
-        *[(1, 2)] * 4,
-        (2, 3),
-    ]
+    joins = rewritten("Concat", block, *(nn.Conv2d(width, 4, 1) for width in (3, 4, 8, 12, 16)))
+    shapes = sorted((join.attributes["axis"].value, len(join.inputs)) for join in joins)
+    assert shapes == [*[(1, 2)] * 4, (2, 3)]
 
 
-@pytest.mark.parametrize(("axes", "rank"), [([3], 3), ([-1], 3), ([1], 4), ([2, 3], 4)])
-def test_only_a_layer_norm_over_the_last_axis_sees_a_list_of_positions(axes, rank):
-    (norm,) = rewritten(lambda start: [ops.relu(ops.mvn(start, axes, True, 1e-6, "inside_sqrt"))], "MVN")
-    assert len(norm.shape) == rank
+@pytest.mark.parametrize(("over", "rank"), [([9], 3), ([9, 9], 4)])
+def test_only_a_layer_norm_over_the_last_axis_sees_a_list_of_positions(over, rank):
+    (linear,) = rewritten("MatMul", lambda x, norm, last: [last(norm(x))], nn.LayerNorm(over), nn.Linear(9, 5))
+    assert len(linear.inputs[0].shape) == rank
 
 
-@pytest.mark.parametrize(("width", "rounded"), [(256, True), (96, True), (100, False)])
-def test_a_linear_layer_is_rounded_to_int8_in_a_copy_and_keeps_its_answers(width, rounded):
-    random = np.random.default_rng(0)
-    inputs = random.normal(size=(1, 5, width)).astype(np.float32)
-    weights = (random.normal(size=(width, 4)) * [1, 1e-3, 100, 0]).astype(np.float32)
-    start = ops.parameter(inputs.shape, np.float32)
-    model = openvino().Model([ops.matmul(start, weights, False, False)], [start])
-    copy, settings = with_int8_linear_layers(model)
-    has_int8 = [
-        any(node.get_element_type() == openvino().Type.i8 for node in one.get_ordered_ops())
-        for one in (model, copy)
-    ]
-    assert has_int8 == [False, rounded]
-    ours, right = core().compile_model(copy, "CPU", settings)(inputs)[0], inputs @ weights
-    assert (np.abs(ours - right) <= 0.05 * np.abs(right).max(1)).all()
+@pytest.mark.parametrize(("padding", "channels"), [(0, 1), (1, 3)])
+def test_a_grey_image_is_convolved_once_unless_it_is_padded(padding, channels):
+    mean, spread = torch.rand(2, 1, 3, 1, 1) + 0.2
+    (first,) = rewritten(
+        "Conv", lambda x, layer: [layer((x[:, :1] - mean) / spread)], nn.Conv2d(3, 4, 3, padding=padding)
+    )
+    assert first.inputs[0].shape[1] == channels and len(first.inputs) == 2
+
+
+def test_a_batch_norm_becomes_a_scale_and_a_shift():
+    norm = nn.BatchNorm2d(3, eps=0.1)
+    for numbers in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+        nn.init.uniform_(numbers, 0.1, 2)
+    assert not rewritten("BatchNormalization", lambda x, layer: [layer(x)], norm)

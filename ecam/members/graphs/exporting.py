@@ -11,7 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ecam.members.graphs.checking import Facts
+from ecam.members.graphs.editing import finished
 from ecam.members.graphs.graph import Graph
+from ecam.members.graphs.rewriting import spare_work
 from ecam.members.maps.methods import FROM_CLASS_MAP, FROM_GRADIENTS
 
 if TYPE_CHECKING:
@@ -57,23 +59,13 @@ def exported(member: "StagedMember", method: str, key: str) -> bytes:
             opset_version=_OPSET,
             verbose=False,
         )
-    model = program.model_proto
-    graph = model.graph
-    for part in (
-        model,
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
-        part.ClearField("metadata_props")  # they hold paths on this machine
+    model = program.model
+    spare_work(model)
     facts = Facts(
         key=key, body_name=whole.body_name, embedding_ignores_labels=member.embedding_ignores_labels
     )
-    model.metadata_props.add(key="ecam", value=facts.model_dump_json())
-    content = model.SerializeToString(deterministic=True)
+    model.metadata_props["ecam"] = facts.model_dump_json()
+    content = finished(model)
 
     ours = Graph(content)
     features = ours.run_body(other.numpy(), "float32")

@@ -1,11 +1,11 @@
 """One ONNX graph in OpenVINO. It runs as three stages, of which only the second is ever rounded.
 
-The *stem* ends after the first convolution, whose edge filters take small differences of large values. The *trunk*
+The *stem* holds the first convolution and its norm, which take small differences of large values. The *trunk*
 ends at the `features`, and the *rest* gives the answers.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,13 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ecam.members.graphs.checking import checked_facts
-from ecam.members.graphs.quantising import with_int8_linear_layers
-from ecam.members.graphs.rewriting import spare_work, users
 from ecam.members.graphs.runtime import core, openvino, read_onnx
 from ecam.members.streams import current_streams
 
 PRECISIONS = {"float32": "f32", "bfloat16": "bf16"}  # and OpenVINO's names for them
-_FOLLOWERS = ("Add", "BatchNormInference", "Relu", "Clamp", "Maximum", "Minimum", "MaxPool")
+_FOLLOWERS = (
+    "Add",
+    "Multiply",
+    "Relu",
+    "Clamp",
+    "Maximum",
+    "Minimum",
+    "MaxPool",
+    "MVN",
+    "Reshape",
+    "Transpose",
+)
 
 
 class Graph:
@@ -29,20 +38,23 @@ class Graph:
         """It raises a ValueError for content that is no member's graph, and a RuntimeError if OpenVINO fails."""
         self.facts = checked_facts(content)
         model = read_onnx(content)
-        results = {one.any_name: one.node for one in model.outputs}
-        spare_work(model)
-        outputs = {name: result.input_value(0) for name, result in results.items()}
+        outputs = {one.any_name: one.node.input_value(0) for one in model.outputs}
         features, (pixels,) = _with_channels_last(outputs.pop("features")), model.get_parameters()
+        excess = [outputs.pop("excess")] if "excess" in outputs else []
         self._rest = _Stage(list(outputs.values()), _cut_after(features))
         stem_end = _with_channels_last(_end_of_stem(_after_mirroring(pixels.output(0))))
-        self._trunk = _Stage([features], _cut_after(stem_end))
+        self._trunk = _Stage([features, *excess], _cut_after(stem_end))
         self._stem = _Stage([stem_end], pixels)
         self.outputs = list(outputs)
 
-    def run_body(self, pixels: NDArray[np.uint8], precision: str) -> NDArray[np.float32]:
-        """The features of (images, size, size). If the member looks at mirror images too, theirs come last."""
-        stems = (self._stem.run(image[None], "float32")[0] for image in pixels)
-        each = np.stack([self._trunk.run(stem, precision)[0] for stem in stems], 1)
+    def run_body(
+        self, pixels: NDArray[np.uint8], precision: str, exact: Callable[[], "Graph"] | None = None
+    ) -> NDArray[np.float32]:
+        """The features of (images, size, size). If the member looks at mirror images too, theirs come last.
+
+        An image whose values outgrow this graph's 8 bits is run again in the graph that `exact` gives.
+        """
+        each = np.stack([self._features(image, precision, exact) for image in pixels], 1)
         return each.reshape(-1, *each.shape[2:]).transpose(0, 3, 1, 2)
 
     def run_rest(self, features: NDArray[np.float32], images: int) -> dict[str, NDArray[np.float32]]:
@@ -50,6 +62,12 @@ class Graph:
         channels_last = features.transpose(0, 2, 3, 1)
         each = [self._rest.run(channels_last[image::images], "float32") for image in range(images)]
         return dict(zip(self.outputs, map(np.concatenate, zip(*each, strict=True)), strict=True))
+
+    def _features(
+        self, image: NDArray[np.uint8], precision: str, exact: Callable[[], "Graph"] | None
+    ) -> NDArray[np.float32]:
+        features, *excess = self._trunk.run(self._stem.run(image[None], "float32")[0], precision)
+        return exact()._features(image, precision, None) if exact and excess and excess[0] > 1 else features
 
 
 def compile_together(graphs: Sequence[Graph], precision: str) -> None:
@@ -76,7 +94,7 @@ class _Stage:
         compiled, idle = self.compiled(precision, *current_streams())
         with self._lock:
             request = idle.pop() if idle else compiled.create_infer_request()
-        outputs = request.infer([np.ascontiguousarray(given)], share_inputs=True).to_tuple()
+        outputs = request.infer(openvino().Tensor(np.ascontiguousarray(given), shared_memory=True)).to_tuple()
         idle.append(request)
         return outputs
 
@@ -93,26 +111,31 @@ class _Stage:
                     "NUM_STREAMS": streams,
                     "INFERENCE_NUM_THREADS": cores,
                     "ENABLE_CPU_PINNING": False,  # other processes may share these cores
+                    "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # only what a graph itself says is rounded to int8
                 }
-                exact = precision == "float32"
-                model, rounding = (self._model, {}) if exact else with_int8_linear_layers(self._model)
                 self._compiled[precision, streams, cores] = (
-                    core().compile_model(model, "CPU", settings | rounding),
+                    core().compile_model(self._model, "CPU", settings),
                     [],
                 )
             return self._compiled[precision, streams, cores]
 
 
+def _users(output: Any) -> list[Any]:
+    """The nodes that read its values."""
+    nodes = (user.get_node() for user in output.get_target_inputs())
+    return [node for node in nodes if node.get_type_name() != "ShapeOf"]
+
+
 def _after_mirroring(pixels: Any) -> Any:
     """Where the image has been joined to its mirror image, if the member does that."""
-    return next((user.output(0) for user in users(pixels) if user.get_type_name() == "Concat"), pixels)
+    return next((user.output(0) for user in _users(pixels) if user.get_type_name() == "Concat"), pixels)
 
 
 def _end_of_stem(inputs: Any) -> Any:
-    """The output of the first convolution, or of the activation and pooling after it, if nothing bypasses it."""
+    """The output of the first convolution, or of the light steps after it, if nothing bypasses them."""
     end, convolved = inputs, False
-    while len(users(end)) == 1:
-        (user,) = users(end)
+    while len(_users(end)) == 1:
+        (user,) = _users(end)
         if user.get_type_name() == "Result" or (convolved and user.get_type_name() not in _FOLLOWERS):
             break
         end, convolved = user.output(0), convolved or user.get_type_name() == "Convolution"

@@ -1,8 +1,6 @@
 """A stored member that answers through its graph, and builds its torch network only if something needs that."""
 
 import functools
-import logging
-import textwrap
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from ecam.members.contract import Inputs, Member, MemberOutput, MemberSpec, Runner
 from ecam.members.graphs.graph import PRECISIONS, Graph, compile_together
+from ecam.members.graphs.providing import GraphFiles, warn_of_torch
 from ecam.members.maps.scaling import rescale
 from ecam.members.streams import give_torch_its_share
 
@@ -19,22 +18,43 @@ _building = threading.RLock()  # one member at a time, since the first also impo
 
 
 class GraphMember:
-    """It stands in for a `Member` on a CPU. `method` is the map method that its graph was made for."""
+    """It stands in for a `Member` on a CPU.
+
+    `graph` was read from the `files` for that `precision`, and `method` is the map method that it was made for.
+    """
 
     def __init__(
         self,
         spec: MemberSpec,
         method: str,
+        precision: str,
         graph: Graph,
-        read_graph: Callable[[], bytes | None],
+        files: GraphFiles,
         read_weights: Callable[[], bytes],
         restore: Callable[[], Member],
     ) -> None:
-        self.spec, self.graph, self.read_graph = spec, graph, read_graph
+        self.spec, self.files, self.key = spec, files, graph.facts.key
+        self._graphs, self._reading = {precision: graph}, threading.Lock()
         self.embedding_ignores_labels = graph.facts.embedding_ignores_labels
         self._own_map = method if "maps" in graph.outputs else None
         self._read_weights, self._restore = read_weights, restore
         self._in_torch: Member | None = None
+
+    def graph_in(self, precision: str) -> Graph:
+        """It raises a RuntimeError if there is none that OpenVINO can read."""
+        if precision not in self._graphs:
+            with self._reading:
+                self._graphs[precision] = self._graphs.get(precision) or self._read_graph(precision)
+        return self._graphs[precision]
+
+    def _read_graph(self, precision: str) -> Graph:
+        try:
+            graph = Graph(self.files.content_for(precision) or b"")
+        except ValueError as error:
+            raise RuntimeError(error) from error
+        if graph.facts.key != self.key:
+            raise RuntimeError("it was made from another member")
+        return graph
 
     def in_torch(self) -> Member:
         with _building:
@@ -65,9 +85,11 @@ class GraphMember:
             return run(batch, *features)
 
         def by_graph(batch: Inputs) -> MemberOutput:
-            pixels, name = batch.by_size[self.spec.size], self.graph.facts.body_name
-            features = batch.once(name and f"graph {name}", lambda: self.graph.run_body(pixels, precision))
-            outputs = self.graph.run_rest(features, len(pixels))
+            graph = self.graph_in(precision)
+            pixels, name = batch.by_size[self.spec.size], graph.facts.body_name
+            exact = functools.partial(self.graph_in, "float32")
+            features = batch.once(name and f"graph {name}", lambda: graph.run_body(pixels, precision, exact))
+            outputs = graph.run_rest(features, len(pixels))
             torch_output = functools.cache(lambda: by_torch(batch, features))
 
             def maps(method: str, images: Sequence[int], findings: Sequence[int]) -> NDArray[np.float32]:
@@ -92,15 +114,9 @@ class GraphMember:
 def get_ready(members: Sequence[object], device: str, precision: str) -> None:
     """Call it before the members run, in the same thread. It costs next to nothing once they are ready."""
     if _graphs_run(device, precision):
-        compile_together([one.graph for one in members if isinstance(one, GraphMember)], precision)
+        graphs = (one._graphs.get(precision) for one in members if isinstance(one, GraphMember))
+        compile_together(list(filter(None, graphs)), precision)
 
 
 def _graphs_run(device: str, precision: str) -> bool:
     return device == "cpu" and precision in PRECISIONS
-
-
-def warn_of_torch(spec: MemberSpec, cause: str, error: Exception) -> None:
-    said = textwrap.shorten(str(error), 300)
-    logging.getLogger("ecam").warning(
-        "%s runs in torch, which is slower, because %s: %s", spec.name, cause, said
-    )

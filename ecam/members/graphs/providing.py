@@ -1,17 +1,31 @@
-"""Where a member's graph comes from: the ensemble's folder, the cache, or a new export."""
+"""Where a member's graphs come from: the ensemble's folder, the cache, or a new export."""
 
 import hashlib
 import json
+import logging
 import os
+import textwrap
 from collections.abc import Callable
 from importlib.metadata import version
+from typing import NamedTuple
 
 from ecam.data.shelves import Shelf
 from ecam.members.contract import Member, MemberSpec
-from ecam.members.graphs.member import warn_of_torch
 
-_VERSION = "2"  # raise it whenever the same member would give a graph with other answers
+_VERSION = "3"  # raise it whenever the same member would give a graph with other answers
 _SHELF = Shelf("graphs", _VERSION)
+
+Read = Callable[[], bytes | None]
+
+
+class GraphFiles(NamedTuple):
+    """How to get the content of a member's two graphs. Each gives None if there is no such graph."""
+
+    exact: Read
+    int8: Read
+
+    def content_for(self, precision: str) -> bytes | None:
+        return (self.int8() if precision == "bfloat16" else None) or self.exact()
 
 
 def key_of(spec: MemberSpec, weights_checksum: str, method: str) -> str:
@@ -24,8 +38,39 @@ def may_export() -> bool:
     return os.environ.get("ECAM_EXPORT") != "0"
 
 
-def new_graph(member: Member, method: str, key: str) -> bytes | None:
-    """None if the export fails, so that the member runs in torch."""
+def new_graphs(member: Member, method: str, key: str) -> GraphFiles:
+    exact = _exported(member, method, key)
+    return GraphFiles(lambda: exact, lambda: exact and _in_int8(member.spec, exact))
+
+
+def cached_graphs(spec: MemberSpec, restore: Callable[[], Member], method: str, key: str) -> GraphFiles:
+    """For a member that was stored without them. Each is made when it is first asked for."""
+
+    def exact() -> bytes | None:
+        """An export that failed is tried again only with another torch."""
+        content = _SHELF.load(key)
+        if content is None:
+            member, failure = restore(), f"{key} failed in {version('torch')}"
+            if not member.has_graph or _SHELF.load(failure) is not None:
+                return None
+            content = _exported(member, method, key)
+            _SHELF.store(key if content else failure, content or b"")
+        return content
+
+    def int8() -> bytes | None:
+        content = _SHELF.load(f"{key} int8")
+        if content is None and (source := exact()):
+            _SHELF.store(f"{key} int8", content := _in_int8(spec, source) or b"")
+        return content or None
+
+    return GraphFiles(exact, int8)
+
+
+def warn_of_torch(spec: MemberSpec, cause: str, error: Exception) -> None:
+    _warn(f"{spec.name} runs in torch, which is slower, because {cause}", error)
+
+
+def _exported(member: Member, method: str, key: str) -> bytes | None:
     try:
         return member.graph(method, key)
     except Exception as error:  # whatever goes wrong costs only speed
@@ -33,13 +78,15 @@ def new_graph(member: Member, method: str, key: str) -> bytes | None:
         return None
 
 
-def cached_graph(restore: Callable[[], Member], method: str, key: str) -> bytes | None:
-    """For a member that was stored without one. An export that failed is tried again only with another torch."""
-    content = _SHELF.load(key)
-    if content is None:
-        member, failure = restore(), f"{key} failed in {version('torch')}"
-        if not member.has_graph or _SHELF.load(failure) is not None:
-            return None
-        content = new_graph(member, method, key)
-        _SHELF.store(key if content else failure, content or b"")
-    return content
+def _in_int8(spec: MemberSpec, exact: bytes) -> bytes | None:
+    try:
+        from ecam.members.graphs.quantising import in_int8  # slow to import
+
+        return in_int8(exact)
+    except Exception as error:  # whatever goes wrong costs only speed
+        _warn(f"{spec.name} cannot be rounded to int8, which would be faster", error)
+        return None
+
+
+def _warn(message: str, error: Exception) -> None:
+    logging.getLogger("ecam").warning("%s: %s", message, textwrap.shorten(str(error), 300))

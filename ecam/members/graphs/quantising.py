@@ -1,38 +1,133 @@
-"""Linear layers in 8 bits, which are most of the work of a transformer or a ConvNeXt.
+"""A second graph of a member, whose body does most of its work in 8 bits. It runs where the CPU has bfloat16.
 
-OpenVINO rounds a layer's inputs as it runs, with one scale for each *group* of a position's channels. So no images
-are needed to calibrate it, and an outlying value spoils only its own group.
+A rounded number is a whole multiple of a *step*. A layer's weights have one step for each output, and its inputs have
+fixed steps, wide enough for more than the largest values that phantoms give.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnxscript import ir
 
-from ecam.members.graphs.runtime import openvino
+from ecam.members.graphs.calibrating import Usual, usual_values, varied_phantoms
+from ecam.members.graphs.editing import add_bias, finished, made_by, put_before, setting, stored_in
+from ecam.members.graphs.graph import Graph
 
-_GROUPS = (128, 96)  # channels; smaller groups save no time, and larger ones are slower again
-
-
-def with_int8_linear_layers(model: Any) -> tuple[Any, dict[str, int]]:
-    """A copy of an OpenVINO model, and the settings to compile it with.
-
-    A layer whose inputs do not fill whole groups stays as it is.
-    """
-    model, ops = model.clone(), openvino().opset13
-    layers = [(node, weights) for node in model.get_ordered_ops() if (weights := _weights(node)) is not None]
-    group = max(_GROUPS, key=lambda size: sum(len(weights) % size == 0 for _, weights in layers))
-    for node, weights in layers:
-        if len(weights) % group == 0:
-            steps = np.maximum(weights.max(0), -weights.min(0))[None].clip(min=1e-30) / 127
-            rounded = ops.constant(np.rint(weights / steps).astype(np.int8))
-            scaled = ops.multiply(ops.convert(rounded, "f32"), ops.constant(steps))
-            node.input(1).replace_source_output(scaled.output(0))
-    return model, {"DYNAMIC_QUANTIZATION_GROUP_SIZE": group}
+_DEEP = 16  # the stride from which convolutions are rounded; errors in earlier ones would grow on their way
+_ROOM = 1.4  # the range of 8 bits, as a multiple of the phantoms' largest value
+_WATCHED, _HARMLESS = 4, 2  # how many inputs are watched, and by what factor their peak may pass the range
+_PHANTOMS, _OTHER_PHANTOMS = 8, 4  # to set the steps, and to check the result
+_MOST_ERROR = 0.25  # in the features, as a share of how much they differ between images
 
 
-def _weights(node: Any) -> np.ndarray | None:
-    """(inputs, outputs), if the node is a linear layer."""
-    if node.get_type_name() != "MatMul" or node.get_attributes()["transpose_b"]:
+class _Scale(NamedTuple):
+    """A value x becomes the 8-bit number x / steps + zero."""
+
+    steps: NDArray[np.float32]  # one for each channel, or one for all
+    zero: NDArray[Any]  # its type says whether the numbers have a sign
+
+
+def in_int8(content: bytes) -> bytes | None:
+    """None if the graph has no layer to round, or if rounding would move its features too far."""
+    model = ir.from_proto(onnx.ModelProto.FromString(content))
+    size = model.graph.inputs[0].shape[-1]
+    if not (layers := _layers_to_round(model.graph, size)):
         return None
-    source = node.input_value(1).get_node()
-    return source.data if source.get_type_name() == "Constant" and len(source.shape) == 2 else None
+    axes = {layer.inputs[0].name: 1 if layer.op_type == "Conv" else -1 for layer in layers}
+    usual = usual_values(content, axes, varied_phantoms(size, _PHANTOMS, seed=0))
+    rounded: dict[ir.Value, ir.Value] = {}  # several layers may read the same inputs
+    limits: dict[ir.Value, np.float32] = {}  # of the convolutions' inputs
+    for layer in layers:
+        inputs = layer.inputs[0]
+        if scale := _scale_for(layer.op_type, usual[inputs.name]):
+            if inputs not in rounded:
+                zeros = np.full(scale.steps.shape, scale.zero)
+                whole = put_before(layer, "QuantizeLinear", inputs, scale.steps, zeros, axis=-1)
+                rounded[inputs] = put_before(layer, "DequantizeLinear", whole, np.float32(1))
+            if layer.op_type == "Conv":
+                limits[inputs] = scale.steps.max() * np.float32(255 * _HARMLESS)
+            layer.replace_input_with(0, rounded[inputs])
+            _round_weights(layer, scale, usual[inputs.name].mean)
+    if not rounded:
+        return None
+    if limits:
+        _watch(model.graph, limits)
+    result, images = finished(model), varied_phantoms(size, _OTHER_PHANTOMS, seed=1)
+    right, ours = (Graph(one).run_body(images, "float32") for one in (content, result))
+    return result if np.mean((ours - right) ** 2) <= _MOST_ERROR**2 * right.var(0).mean() else None
+
+
+def _watch(graph: Any, limits: dict[ir.Value, np.float32]) -> None:
+    """Add the output `excess`, which is above 1 for an image whose values pass a limit.
+
+    No norm bounds a convolution's inputs, and an odd image can make them a hundred times as large as usual. That shows
+    in many layers at once, so a few are enough to watch.
+    """
+    end, shares = graph[-1], []
+    for value in list(limits)[:: -(-len(limits) // _WATCHED)]:
+        shares.append(put_before(end, "Div", put_before(end, "ReduceMax", value, keepdims=0), limits[value]))
+    excess = put_before(end, "Max", *shares)
+    excess.name, excess.dtype, excess.shape = "excess", ir.DataType.FLOAT, ir.Shape([])
+    graph.outputs.append(excess)
+
+
+def _layers_to_round(graph: Any, size: int) -> list[Any]:
+    """The body's deep convolutions that work across channels, and its linear layers if layer norms bound them.
+
+    The first convolution stays as it is, and so does the last, whose errors nothing would average out.
+    """
+    needed = {one for one in graph.outputs if one.name == "features"}
+    layers: list[Any] = []
+    for node in reversed(graph):
+        if needed.intersection(node.outputs):
+            needed.update(node.inputs)
+            if node.op_type in ("Conv", "MatMul") and stored_in(node.inputs[1]) is not None:
+                layers.insert(0, node)
+    is_normed = any(made_by(value, "LayerNormalization") for value in needed if value is not None)
+    linear = [
+        node for node in layers if is_normed and node.op_type == "MatMul" and len(node.inputs[1].shape) == 2
+    ]
+    convolutions = [node for node in layers if node.op_type == "Conv"][1:-1]
+    return linear + [
+        node
+        for node in convolutions
+        if setting(node, "group", 1) == 1 and 1 < node.outputs[0].shape[-1] <= np.ceil(size / _DEEP)
+    ]
+
+
+def _scale_for(kind: str, usual: Usual) -> _Scale | None:
+    """None where the inputs cannot be rounded."""
+    peaks = np.maximum(usual.highest, -usual.lowest)
+    if not peaks.max() > 0:
+        return None
+    top = peaks.max() * np.float32(_ROOM)
+    if kind == "Conv":  # its padding needs a zero of 0
+        return _Scale(np.asarray(top / 255), np.zeros((), np.uint8)) if usual.lowest.min() >= 0 else None
+    # The root shares the burden of an outlying channel between the inputs and the weights.
+    spreads = np.sqrt((peaks / peaks.max()).clip(min=0.01))
+    below = (-usual.lowest / spreads).max().clip(min=0)
+    if below > top / 4:
+        return _Scale(spreads * top / 127, np.zeros((), np.int8))
+    step = (below + top) / 255  # as after a GELU, few of the numbers are needed below zero
+    return _Scale(spreads * step, np.array(np.ceil(below / step), np.uint8))
+
+
+def _round_weights(layer: Any, scale: _Scale, mean_input: NDArray[np.float32]) -> None:
+    """The layer now gets 8-bit numbers. A bias brings its mean output back to what it was."""
+    is_linear, stored = layer.op_type == "MatMul", layer.inputs[1].const_value.numpy()
+    weights = (
+        stored.T[..., None] if is_linear else stored.reshape(*stored.shape[:2], -1)
+    )  # (outputs, inputs, taps)
+    scaled = weights * scale.steps.reshape(-1, 1)
+    steps = np.abs(scaled).max((1, 2)).clip(min=1e-30) / 127
+    whole = np.rint(scaled / steps[:, None, None])
+    mean_output = steps * (whole.sum(2) @ (mean_input / scale.steps + scale.zero))
+    add_bias(layer, weights.sum(2) @ mean_input - mean_output)
+    if is_linear:
+        whole, steps = whole[..., 0].T, steps[None]
+    else:
+        whole, steps = whole.reshape(stored.shape), steps[:, None, None, None]
+    floats = put_before(layer, "Cast", whole.astype(np.int8), to=ir.DataType.FLOAT)
+    layer.replace_input_with(1, put_before(layer, "Mul", floats, steps))

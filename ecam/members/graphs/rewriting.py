@@ -1,71 +1,123 @@
-"""Changes to a graph that spare work and keep its answers, and that OpenVINO does not make itself."""
+"""Changes to an exported graph that spare work and keep its answers, and that OpenVINO does not make itself."""
 
 from typing import Any
 
-from ecam.members.graphs.runtime import openvino
+import numpy as np
+from onnxscript import ir
+
+from ecam.members.graphs.editing import (
+    add_bias,
+    constant,
+    made_by,
+    only_reader,
+    put_after,
+    put_before,
+    replace,
+    setting,
+    stored_in,
+)
 
 
-def spare_work(model: Any) -> None:
-    """Change an OpenVINO model in place."""
-    openvino().passes.ConstantFolding().run_on_model(model)  # a layer norm's axes are computed from shapes
-    joins: dict[tuple, Any] = {}
-    for node in model.get_ordered_ops():
-        if node.get_type_name() == "AvgPool":
+def spare_work(model: ir.Model) -> None:
+    """Change the model in place."""
+    joins: dict[tuple, ir.Value] = {}
+    for node in list(model.graph):
+        if node.op_type == "Conv":
+            _add_bias_apart(node)
+            _convolve_in_grey(node)
+        elif node.op_type == "BatchNormalization":
+            _scale_and_shift(node)
+        elif node.op_type == "AveragePool":
             _pool_first(node)
-        elif node.get_type_name() == "Concat":
+        elif node.op_type == "Concat":
             _extend_earlier_join(node, joins)
-        elif node.get_type_name() == "MVN":
+        elif node.op_type == "LayerNormalization":
             _normalise_as_a_list(node)
 
 
-def users(output: Any) -> list[Any]:
-    """The nodes that read its values."""
-    nodes = (user.get_node() for user in output.get_target_inputs())
-    return [node for node in nodes if node.get_type_name() != "ShapeOf"]
+def _add_bias_apart(convolution: Any) -> None:
+    """OpenVINO joins them again. Left inside, a bias becomes eight more nodes, which are slow to compile."""
+    if len(convolution.inputs) == 3 and (bias := stored_in(convolution.inputs[2])) is not None:
+        convolution.resize_inputs(2)
+        add_bias(convolution, bias)
+
+
+def _scale_and_shift(norm: Any) -> None:
+    """A batch norm with its statistics worked in is quicker to compile."""
+    numbers: list[Any] = [stored_in(one) for one in norm.inputs[1:]]
+    if len(norm.inputs[0].shape) != 4 or any(one is None for one in numbers):
+        return
+    weight, bias, mean, variance = (one.reshape(1, -1, 1, 1) for one in numbers)
+    scale = weight / np.sqrt(variance + np.float32(setting(norm, "epsilon", 1e-5)))
+    scaled = put_before(norm, "Mul", norm.inputs[0], scale)
+    replace(norm.outputs[0], put_before(norm, "Add", scaled, bias - mean * scale))
+
+
+def _convolve_in_grey(convolution: Any) -> None:
+    """A network's three colours are one grey image, each less a mean and over a spread. The weights can do that."""
+    division = made_by(convolution.inputs[0], "Div")
+    subtraction = division and made_by(division.inputs[0], "Sub")
+    if not subtraction or not _is_plain(convolution):
+        return
+    grey = subtraction.inputs[0]
+    mean, spread, weights = (stored_in(node.inputs[1]) for node in (subtraction, division, convolution))
+    if mean is None or spread is None or weights is None:
+        return
+    if grey.shape[1] == 1 and mean.shape == spread.shape == (1, weights.shape[1], 1, 1):
+        convolution.replace_input_with(0, grey)
+        convolution.replace_input_with(1, constant(convolution, (weights / spread).sum(1, keepdims=True)))
+        add_bias(convolution, -(weights / spread * mean).sum((1, 2, 3)))
 
 
 def _pool_first(pool: Any) -> None:
     """Averaging and a 1 x 1 convolution commute, and averaging leaves fewer positions to convolve."""
-    convolved = pool.input_value(0)
-    convolution = convolved.get_node()
-    if convolution.get_type_name() != "Convolution" or len(convolved.get_target_inputs()) > 1:
+    convolution = made_by(pool.inputs[0], "Conv")
+    if (
+        not convolution
+        or not only_reader(convolution.outputs[0], "AveragePool")
+        or not _is_plain(convolution)
+    ):
         return
-    inputs, weights = convolution.input_values()
-    shape = convolution.get_attributes()
-    if {*list(weights.shape)[2:], *shape["strides"]} != {1} or any(shape["pads_begin"] + shape["pads_end"]):
+    inputs, weights = convolution.inputs[:2]
+    if {*weights.shape[2:], *setting(convolution, "strides", ())} != {1}:
         return
-    _replace(pool.output(0), convolved)
-    pool.input(0).replace_source_output(inputs)
-    convolution.input(0).replace_source_output(pool.output(0))
-    for node in (pool, convolution):
-        node.validate_and_infer_types()
+    pooled = put_before(pool, "AveragePool", inputs, **pool.attributes)
+    pooled.type, pooled.shape = inputs.type, ir.Shape([*inputs.shape[:2], *pool.outputs[0].shape[2:]])
+    replace(pool.outputs[0], put_before(pool, "Conv", pooled, weights, **convolution.attributes))
 
 
-def _extend_earlier_join(join: Any, joins: dict[tuple, Any]) -> None:
+def _extend_earlier_join(join: Any, joins: dict[tuple, ir.Value]) -> None:
     """A dense block joins all its layers again after each new one. Two long pieces are copied faster than many."""
-    axis, parts = join.get_attributes()["axis"], join.input_values()
-    key = (axis, *((part.get_node().get_name(), part.get_index()) for part in parts))
+    key = (setting(join, "axis", None), *join.inputs)
+    joins[key] = join.outputs[0]
     if key[:-1] in joins:
-        shorter = openvino().opset13.concat([joins[key[:-1]], parts[-1]], axis)
-        _replace(join.output(0), shorter.output(0))
-        join = shorter
-    joins[key] = join.output(0)
+        join.resize_inputs(2)
+        join.replace_input_with(0, joins[key[:-1]])
+        join.replace_input_with(1, key[-1])
 
 
 def _normalise_as_a_list(norm: Any) -> None:
-    """A layer norm over the channels of a grid gets its positions as one list.
+    """A layer norm over the channels of a grid, and a linear layer after it, get the positions as one list.
 
-    Otherwise OpenVINO moves it out from between its transpositions, and then copies the grid twice for it.
+    Otherwise OpenVINO copies the grid twice for the norm, and adds the layer's bias in a pass of its own.
     """
-    grid, axes = norm.input_value(0), norm.input_value(1).get_node()
-    ops, shape = openvino().opset13, list(grid.shape)
-    if len(shape) != 4 or axes.get_type_name() != "Constant" or (axes.data % 4).tolist() != [3]:
+    grid, chain = norm.inputs[0], [norm]
+    if len(grid.shape) != 4 or setting(norm, "axis", -1) % 4 != 3:
         return
-    listed = ops.reshape(grid, [shape[0], -1, shape[3]], False)
-    normalised = ops.mvn(listed, [2], **norm.get_attributes())
-    _replace(norm.output(0), ops.reshape(normalised, shape, False).output(0))
+    for kind, rank in (("MatMul", 2), ("Add", 1)):
+        reader = only_reader(chain[-1].outputs[0], kind)
+        if not reader or np.ndim(stored_in(reader.inputs[1])) != rank:  # type: ignore[arg-type]
+            break
+        chain.append(reader)
+    (images, rows, columns, channels), end = grid.shape, chain[-1].outputs[0]
+    norm.replace_input_with(0, put_before(norm, "Reshape", grid, np.array([images, -1, channels])))
+    norm.attributes.add(ir.AttrInt64("axis", -1))
+    put_after(chain[-1], "Reshape", np.array(list(end.shape)))
+    for node in chain:
+        node.outputs[0].shape = ir.Shape([images, rows * columns, node.outputs[0].shape[3]])
 
 
-def _replace(old: Any, new: Any) -> None:
-    for user in old.get_target_inputs():
-        user.replace_source_output(new)
+def _is_plain(convolution: ir.Node) -> bool:
+    """It pads nothing, and each output sees every channel."""
+    pads = any(setting(convolution, "pads", ())) or setting(convolution, "auto_pad", "NOTSET") != "NOTSET"
+    return not pads and setting(convolution, "group", 1) == 1
