@@ -25,6 +25,7 @@ from ecam.members.graphs.providing import (
     key_of,
     may_export,
     new_graphs,
+    prefers_int8,
     warn_of_torch,
 )
 from ecam.members.kinds import kind_named, restored
@@ -122,7 +123,7 @@ def opened(
                 if (content := files.content_for(graphs_in)) and (graph := Graph(content)).facts.key == key:
                     return GraphMember(spec, method, graphs_in, graph, files, weights.read, restore)
         except ValueError as error:
-            name = names[graphs_in == "bfloat16" and names[1] in sums]
+            name = names[prefers_int8(graphs_in) and names[1] in sums]
             raise _damaged(folder, f"{name} is not a member's graph, since {error}") from error
         except RuntimeError as error:
             warn_of_torch(spec, "OpenVINO cannot read its graph", error)

@@ -23,6 +23,8 @@ from ecam.ensemble.manifest import Manifest
 from ecam.fusion.presets import fusion_named
 from ecam.members.contract import REFERENCE_MAP, Inputs
 from ecam.members.graphs import graph as graphs
+from ecam.members.graphs import providing, quantising
+from ecam.members.graphs.calibrating import varied_phantoms
 from ecam.members.graphs.member import GraphMember
 from tests import tiny
 
@@ -38,8 +40,8 @@ def save(folder, members, cam="cam", **changes):
     return folder
 
 
-def opened(folder):
-    return storage.opened(folder, trust_code=False, by_graphs=True)[1]
+def opened(folder, precision="float32"):
+    return storage.opened(folder, trust_code=False, graphs_in=precision)[1]
 
 
 def assert_answers_alike(stored, member, methods, precision="float32", within=2e-3):
@@ -73,6 +75,11 @@ def no_export(monkeypatch):
 
 
 @pytest.fixture
+def with_int8(monkeypatch):
+    monkeypatch.setattr(providing, "cpu_has_bfloat16", lambda: True)
+
+
+@pytest.fixture
 def without_graph(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("ECAM_EXPORT", "0")
@@ -84,7 +91,7 @@ def without_graph(tmp_path, monkeypatch):
 
 def test_graphs_answer_as_torch_does_and_leave_other_maps_to_it(saved_ensemble):
     for stored, member in zip(opened(saved_ensemble), tiny.ensemble().members, strict=True):
-        assert "maps" in stored.graph.outputs
+        assert "maps" in stored.graph_in("float32").outputs
         assert_answers_alike(stored, member, ["cam", "gradcam", REFERENCE_MAP])
         assert_answers_alike(stored, member, [], "bfloat16", within=0.1)
 
@@ -92,7 +99,7 @@ def test_graphs_answer_as_torch_does_and_leave_other_maps_to_it(saved_ensemble):
 def test_a_map_from_gradients_is_in_the_graph_only_where_they_are_known(tmp_path):
     members = [tiny.member(), tiny.member("test_byobnet", stride=8, pooling="pcam")]
     stored = opened(save(tmp_path, members, "gradcampp"))
-    assert ["maps" in one.graph.outputs for one in stored] == [True, False]
+    assert ["maps" in one.graph_in("float32").outputs for one in stored] == [True, False]
     for one, member in zip(stored, members, strict=True):
         assert_answers_alike(one, member, ["gradcampp"])
 
@@ -104,7 +111,7 @@ def test_heads_share_the_pass_of_their_encoder(tmp_path, monkeypatch):
     assert_answers_alike(stored[0], first, ["softcam"])
     batch = Inputs({64: IMAGES})
     stored[0].runner("cpu", "float32")(batch)
-    monkeypatch.setattr(stored[1].graph, "run_body", None)
+    monkeypatch.setattr(stored[1].graph_in("float32"), "run_body", None)
     logits = stored[1].runner("cpu", "float32")(batch).logits
     np.testing.assert_allclose(logits, tiny.output(second, torch.tensor(IMAGES)).logits, atol=1e-3)
     assert stored[1].embedding_ignores_labels
@@ -112,8 +119,62 @@ def test_heads_share_the_pass_of_their_encoder(tmp_path, monkeypatch):
 
 def test_the_first_convolution_is_never_rounded(saved_ensemble):
     for stored in opened(saved_ensemble):
-        steps = [node.get_type_name() for node in stored.graph._stem._model.get_ordered_ops()]
+        steps = [node.get_type_name() for node in stored.graph_in("float32")._stem._model.get_ordered_ops()]
         assert steps.count("Convolution") == 1
+
+
+def test_a_layer_norm_after_the_first_convolution_is_not_rounded_either(tmp_path):
+    (stored,) = opened(save(tmp_path, [tiny.member("test_convnext")]))
+    assert "MVN" in [
+        node.get_type_name() for node in stored.graph_in("float32")._stem._model.get_ordered_ops()
+    ]
+
+
+def is_in_int8(graph):
+    return any(node.get_type_name() == "FakeQuantize" for node in graph._trunk._model.get_ordered_ops())
+
+
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize("stored_with_graphs", [True, False])
+def test_bfloat16_takes_the_graph_in_int8_and_float32_the_exact_one(
+    tmp_path, monkeypatch, no_export, stored_with_graphs
+):
+    member = tiny.member(size=128)
+    monkeypatch.setenv("ECAM_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("ECAM_EXPORT", str(int(stored_with_graphs)))
+    folder = save(tmp_path / "ensemble", [member])
+    monkeypatch.delenv("ECAM_EXPORT")
+    assert (folder / "member-0.int8.onnx").exists() == stored_with_graphs
+    opened(folder, "bfloat16")
+    no_export()
+    monkeypatch.setattr(quantising, "in_int8", lambda _: pytest.fail("It rounded the graph again."))
+    for precision in ("bfloat16", "float32"):
+        (stored,) = opened(folder, precision)
+        assert [is_in_int8(stored.graph_in(one)) for one in ("bfloat16", "float32")] == [True, False]
+        assert_answers_alike(stored, member, ["cam"])
+        batch = Inputs({128: varied_phantoms(128, 2, seed=5)})
+        ours, right = stored.runner("cpu", "bfloat16")(batch), member.runner("cpu", "float32")(batch)
+        np.testing.assert_allclose(ours.logits, right.logits, atol=0.02)
+    monkeypatch.setattr(providing, "cpu_has_bfloat16", lambda: False)
+    assert not is_in_int8(opened(folder, "bfloat16")[0].graph_in("bfloat16"))
+
+
+def test_a_member_that_cannot_be_rounded_keeps_its_exact_graph(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(quantising, "in_int8", lambda _: 1 / 0)
+    (stored,) = opened(save(tmp_path, [tiny.member(size=128)]), "bfloat16")
+    assert not is_in_int8(stored.graph_in("bfloat16"))
+    assert "test_resnet cannot be rounded" in caplog.text
+
+
+@pytest.mark.usefixtures("with_int8")
+def test_a_damaged_graph_in_int8_is_refused_by_name(tmp_path):
+    folder = save(tmp_path, [tiny.member(size=128)])
+    os.truncate(folder / "member-0.int8.onnx", 1000)
+    with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx does not match its checksum"):
+        opened(folder, "bfloat16")
+    rewrite(folder, "member-0.int8.onnx", b"<net>OpenVINO's own format</net>")
+    with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx.*not ONNX"):
+        opened(folder, "bfloat16")
 
 
 def test_members_are_compiled_together_and_once_and_a_shared_encoder_only_for_the_first(

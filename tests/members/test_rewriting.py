@@ -76,7 +76,9 @@ def test_a_dense_block_joins_two_pieces_at_a_time():
 
 @pytest.mark.parametrize(("over", "rank"), [([9], 3), ([9, 9], 4)])
 def test_only_a_layer_norm_over_the_last_axis_sees_a_list_of_positions(over, rank):
-    (linear,) = rewritten("MatMul", lambda x, norm, last: [last(norm(x))], nn.LayerNorm(over), nn.Linear(9, 5))
+    (linear,) = rewritten(
+        "MatMul", lambda x, norm, last: [last(norm(x))], nn.LayerNorm(over), nn.Linear(9, 5)
+    )
     assert len(linear.inputs[0].shape) == rank
 
 

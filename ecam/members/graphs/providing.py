@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ecam.data.shelves import Shelf
 from ecam.members.contract import Member, MemberSpec
+from ecam.members.hardware import cpu_has_bfloat16
 
 _VERSION = "3"  # raise it whenever the same member would give a graph with other answers
 _SHELF = Shelf("graphs", _VERSION)
@@ -25,7 +26,12 @@ class GraphFiles(NamedTuple):
     int8: Read
 
     def content_for(self, precision: str) -> bytes | None:
-        return (self.int8() if precision == "bfloat16" else None) or self.exact()
+        return (self.int8() if prefers_int8(precision) else None) or self.exact()
+
+
+def prefers_int8(precision: str) -> bool:
+    """A CPU with bfloat16 also sums 8-bit products exactly. Older ones clip those sums."""
+    return precision == "bfloat16" and cpu_has_bfloat16()
 
 
 def key_of(spec: MemberSpec, weights_checksum: str, method: str) -> str:
