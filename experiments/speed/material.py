@@ -60,6 +60,9 @@ def write_ensemble(folder: Path, kind: str, images: Path) -> None:
         for norm in member.modules():
             if isinstance(norm, torch.nn.BatchNorm2d):
                 norm.momentum = 1.0  # one batch gives activations of the size that trained ones have
+            elif isinstance(norm, torch.nn.LayerNorm):  # a scale of 1 and a shift of 0 would be left out
+                torch.nn.init.uniform_(norm.weight, 0.5, 1.5)
+                torch.nn.init.uniform_(norm.bias, -0.1, 0.1)
         with torch.no_grad():
             member(
                 member.prepare(torch.tensor(np.stack([to_input(one, member.spec.size) for one in chests])))

@@ -17,19 +17,18 @@ from tests import tiny
 CHESTS = varied_phantoms(128, 4, seed=7)
 
 
-def convnext():
-    """Its blocks start out adding next to nothing."""
-    member = tiny.member("test_convnext", size=128)
+def as_if_trained(member):
+    """New blocks add next to nothing, and new layer norms have no scale or shift."""
     for name, values in member.named_parameters():
-        if name.endswith("gamma"):
-            values.data.fill_(1)
+        if name.endswith("gamma") or "norm" in name:
+            values.data.uniform_(0.2, 1)
     return member
 
 
 MEMBERS = {
     "convolutions": lambda: tiny.member(size=128, mirror=True),
-    "convnext": convnext,
-    "transformer": lambda: tiny.frozen_member(size=128),
+    "convnext": lambda: as_if_trained(tiny.member("test_convnext", size=128)),
+    "transformer": lambda: as_if_trained(tiny.frozen_member(size=128)),
 }
 
 
@@ -52,7 +51,7 @@ def test_it_is_valid_and_smaller_and_gives_nearly_the_same_features_on_other_ima
     onnx.checker.check_model(int8, full_check=True)
     assert len(int8) < len(exact) and Graph(int8).facts == Graph(exact).facts
     right, ours = (Graph(one).run_body(CHESTS, "float32") for one in (exact, int8))
-    assert 0.001 < np.sqrt(np.mean((ours - right) ** 2) / right.var(0).mean()) < 0.2
+    assert 0.001 < np.sqrt(np.mean((ours - right) ** 2) / right.var(0).mean()) < 0.15
 
 
 def test_the_early_convolutions_and_the_last_stay_in_float():

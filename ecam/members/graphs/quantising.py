@@ -19,7 +19,7 @@ _DEEP = 16  # the stride from which convolutions are rounded; errors in earlier 
 _ROOM = 1.4  # the range of 8 bits, as a multiple of the phantoms' largest value
 _WATCHED, _HARMLESS = 4, 2  # how many inputs are watched, and by what factor their peak may pass the range
 _PHANTOMS, _OTHER_PHANTOMS = 8, 4  # to set the steps, and to check the result
-_MOST_ERROR = 0.25  # in the features, as a share of how much they differ between images
+_MOST_ERROR = 0.18  # in the features, as a share of how much they differ between images
 
 
 class _Scale(NamedTuple):
@@ -30,7 +30,10 @@ class _Scale(NamedTuple):
 
 
 def in_int8(content: bytes) -> bytes | None:
-    """None if the graph has no layer to round, or if rounding would move its features too far."""
+    """None if the graph has no layer to round, or if rounding would move its features too far.
+
+    That check also catches the few graphs that OpenVINO rounds wrongly.
+    """
     model = ir.from_proto(onnx.ModelProto.FromString(content))
     size = model.graph.inputs[0].shape[-1]
     if not (layers := _layers_to_round(model.graph, size)):

@@ -33,6 +33,8 @@ def spare_work(model: ir.Model) -> None:
             _extend_earlier_join(node, joins)
         elif node.op_type == "LayerNormalization":
             _normalise_as_a_list(node)
+        elif node.op_type == "MatMul":
+            _multiply_as_a_list(node)
 
 
 def _add_bias_apart(convolution: Any) -> None:
@@ -97,22 +99,28 @@ def _extend_earlier_join(join: Any, joins: dict[tuple, ir.Value]) -> None:
 
 
 def _normalise_as_a_list(norm: Any) -> None:
-    """A layer norm over the channels of a grid, and a linear layer after it, get the positions as one list.
+    """Otherwise OpenVINO moves a layer norm out from between its transpositions, and copies the grid twice for it."""
+    if len(norm.inputs[0].shape) == 4 and setting(norm, "axis", -1) % 4 == 3:
+        norm.attributes.add(ir.AttrInt64("axis", -1))
+        _list_positions([norm])
 
-    Otherwise OpenVINO copies the grid twice for the norm, and adds the layer's bias in a pass of its own.
-    """
-    grid, chain = norm.inputs[0], [norm]
-    if len(grid.shape) != 4 or setting(norm, "axis", -1) % 4 != 3:
-        return
-    for kind, rank in (("MatMul", 2), ("Add", 1)):
-        reader = only_reader(chain[-1].outputs[0], kind)
-        if not reader or np.ndim(stored_in(reader.inputs[1])) != rank:  # type: ignore[arg-type]
-            break
-        chain.append(reader)
-    (images, rows, columns, channels), end = grid.shape, chain[-1].outputs[0]
-    norm.replace_input_with(0, put_before(norm, "Reshape", grid, np.array([images, -1, channels])))
-    norm.attributes.add(ir.AttrInt64("axis", -1))
-    put_after(chain[-1], "Reshape", np.array(list(end.shape)))
+
+def _multiply_as_a_list(product: Any) -> None:
+    """Otherwise OpenVINO adds a linear layer's bias in a pass of its own."""
+    weights, addition = stored_in(product.inputs[1]), only_reader(product.outputs[0], "Add")
+    if weights is not None and weights.ndim == 2 and len(product.inputs[0].shape) == 4:
+        bias = stored_in(addition.inputs[1]) if addition else None
+        _list_positions([product, addition] if bias is not None and bias.ndim == 1 else [product])
+
+
+def _list_positions(chain: list[Any]) -> None:
+    """These nodes, which work on each position of a grid by itself, get all positions as one list."""
+    first, last = chain[0], chain[-1]
+    images, rows, columns, channels = first.inputs[0].shape
+    first.replace_input_with(
+        0, put_before(first, "Reshape", first.inputs[0], np.array([images, -1, channels]))
+    )
+    put_after(last, "Reshape", np.array(list(last.outputs[0].shape)))
     for node in chain:
         node.outputs[0].shape = ir.Shape([images, rows * columns, node.outputs[0].shape[3]])
 
