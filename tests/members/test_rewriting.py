@@ -77,13 +77,13 @@ def test_a_dense_block_joins_two_pieces_at_a_time():
 @pytest.mark.parametrize(("over", "rank"), [([9], 3), ([9, 9], 4)])
 def test_only_a_layer_norm_over_the_last_axis_sees_a_list_of_positions(over, rank):
     (norm,) = rewritten("LayerNormalization", lambda x, layer: [layer(x)], nn.LayerNorm(over))
-    assert len(norm.inputs[0].shape) == rank
+    assert len(norm.outputs[0].shape) == rank
 
 
 @pytest.mark.parametrize("bias", [True, False])
 def test_a_linear_layer_sees_a_list_of_positions(bias):
     (linear,) = rewritten("MatMul", lambda x, layer: [layer(x)], nn.Linear(9, 5, bias))
-    assert len(linear.inputs[0].shape) == 3
+    assert len(linear.outputs[0].shape) == 3
 
 
 @pytest.mark.parametrize(("padding", "channels"), [(0, 1), (1, 3)])

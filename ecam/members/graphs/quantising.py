@@ -4,6 +4,7 @@ A rounded number is a whole multiple of a *step*. A layer's weights have one ste
 fixed steps, wide enough for more than the largest values that phantoms give.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ def _watch(graph: Any, limits: dict[ir.Value, np.float32]) -> None:
     in many layers at once, so a few are enough to watch.
     """
     end, shares = graph[-1], []
-    for value in list(limits)[:: -(-len(limits) // _WATCHED)]:
+    for value in list(limits)[:: math.ceil(len(limits) / _WATCHED)]:
         shares.append(put_before(end, "Div", put_before(end, "ReduceMax", value, keepdims=0), limits[value]))
     excess = put_before(end, "Max", *shares)
     excess.name, excess.dtype, excess.shape = "excess", ir.DataType.FLOAT, ir.Shape([])
@@ -96,7 +97,7 @@ def _layers_to_round(graph: Any, size: int) -> list[Any]:
     return linear + [
         node
         for node in convolutions
-        if setting(node, "group", 1) == 1 and 1 < node.outputs[0].shape[-1] <= np.ceil(size / _DEEP)
+        if setting(node, "group", 1) == 1 and 1 < node.outputs[0].shape[-1] <= math.ceil(size / _DEEP)
     ]
 
 
@@ -120,9 +121,8 @@ def _scale_for(kind: str, usual: Usual) -> _Scale | None:
 def _round_weights(layer: Any, scale: _Scale, mean_input: NDArray[np.float32]) -> None:
     """The layer now gets 8-bit numbers. A bias brings its mean output back to what it was."""
     is_linear, stored = layer.op_type == "MatMul", layer.inputs[1].const_value.numpy()
-    weights = (
-        stored.T[..., None] if is_linear else stored.reshape(*stored.shape[:2], -1)
-    )  # (outputs, inputs, taps)
+    # Both kinds become (outputs, inputs, taps).
+    weights = stored.T[..., None] if is_linear else stored.reshape(*stored.shape[:2], -1)
     scaled = weights * scale.steps.reshape(-1, 1)
     steps = np.abs(scaled).max((1, 2)).clip(min=1e-30) / 127
     whole = np.rint(scaled / steps[:, None, None])
