@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, cast
@@ -20,6 +20,7 @@ from ecam.members.contract import Member, MemberSpec
 from ecam.members.graphs.graph import Graph
 from ecam.members.graphs.member import GraphMember
 from ecam.members.graphs.providing import (
+    NO_GRAPHS,
     GraphFiles,
     cached_graphs,
     key_of,
@@ -61,7 +62,7 @@ def save(
             specs.append(spec)
             (draft / _weights_name(index)).write_bytes(weights)
             for name, read in zip(
-                _graph_names(index), _graphs_to_store(manifest, member, spec, weights), strict=False
+                _graph_names(index), _graphs_to_store(manifest, member, spec, weights), strict=True
             ):
                 if graph := read():
                     (draft / name).write_bytes(graph)
@@ -114,7 +115,7 @@ def opened(
             return restore()
         method = spec.cam or manifest.cam
         key = key_of(spec, weights.checksum, method)
-        names = _graph_names(index)
+        exact_name, int8_name = names = _graph_names(index)
         sources = [GraphFiles(*(checked(name).read if name in sums else lambda: None for name in names))]
         if _is_worth_exporting(manifest):
             sources.append(cached_graphs(spec, restore, method, key))
@@ -123,15 +124,17 @@ def opened(
                 if (content := files.content_for(graphs_in)) and (graph := Graph(content)).facts.key == key:
                     return GraphMember(spec, method, graphs_in, graph, files, weights.read, restore)
         except ValueError as error:
-            name = names[prefers_int8(graphs_in) and names[1] in sums]
+            name = int8_name if prefers_int8(graphs_in) and int8_name in sums else exact_name
             raise _damaged(folder, f"{name} is not a member's graph, since {error}") from error
         except RuntimeError as error:
             warn_of_torch(spec, "OpenVINO cannot read its graph", error)
         return restore()
 
     indices = range(len(manifest.members))
-    with ThreadPoolExecutor(allowed_cores()) as pool:  # other cores check the weights while this one reads
-        checks = [pool.submit(checked(_weights_name(index)).verify) for index in indices if graphs_in]
+    # Other cores check the files that may be needed later, while this one reads those that are needed now.
+    later = [name for index in indices if graphs_in for name in _unread_names(index, graphs_in, sums)]
+    with ThreadPoolExecutor(allowed_cores()) as pool:
+        checks = [pool.submit(checked(name).verify) for name in later]
         members = [member_at(index) for index in indices]
         for check in checks:
             check.result()
@@ -145,9 +148,7 @@ def opened(
     )
 
 
-def _graphs_to_store(
-    manifest: Manifest, member: AnyMember, spec: MemberSpec, weights: bytes
-) -> GraphFiles | tuple[()]:
+def _graphs_to_store(manifest: Manifest, member: AnyMember, spec: MemberSpec, weights: bytes) -> GraphFiles:
     """New ones are made from what is stored, so the member's device and state cannot enter them."""
     method = spec.cam or manifest.cam
     key = key_of(spec, hashlib.sha256(weights).hexdigest(), method)
@@ -155,7 +156,7 @@ def _graphs_to_store(
         return member.files
     if _is_worth_exporting(manifest) and kind_named(spec.kind).has_graph:
         return new_graphs(restored(spec, weights, trust_code=False), method, key)
-    return ()
+    return NO_GRAPHS
 
 
 def _is_worth_exporting(manifest: Manifest) -> bool:
@@ -223,6 +224,13 @@ def _weights_name(index: int) -> str:
 def _graph_names(index: int) -> tuple[str, str]:
     """In the order of `GraphFiles`."""
     return f"member-{index}.onnx", f"member-{index}.int8.onnx"
+
+
+def _unread_names(index: int, precision: str, stored: Collection[str]) -> list[str]:
+    """A member's files that answering in that precision does not begin with."""
+    exact, int8 = _graph_names(index)
+    other_graph = [exact if prefers_int8(precision) else int8] if int8 in stored else []
+    return [_weights_name(index), *other_graph]
 
 
 def _wrong_at(folder: Path, error: ValidationError, *within: object) -> EcamError:

@@ -170,11 +170,31 @@ def test_a_member_that_cannot_be_rounded_keeps_its_exact_graph(tmp_path, monkeyp
 def test_a_damaged_graph_in_int8_is_refused_by_name(tmp_path):
     folder = save(tmp_path, [tiny.member(size=128)])
     os.truncate(folder / "member-0.int8.onnx", 1000)
-    with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx does not match its checksum"):
-        opened(folder, "bfloat16")
+    for precision in ("bfloat16", "float32"):
+        with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx does not match its checksum"):
+            opened(folder, precision)
     rewrite(folder, "member-0.int8.onnx", b"<net>OpenVINO's own format</net>")
     with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx.*not ONNX"):
         opened(folder, "bfloat16")
+
+
+@pytest.mark.usefixtures("with_int8")
+def test_a_damaged_exact_graph_is_refused_although_only_odd_images_need_it(tmp_path):
+    os.truncate(save(tmp_path, [tiny.member(size=128)]) / "member-0.onnx", 1000)
+    with pytest.raises(ecam.EcamError, match=r"member-0\.onnx does not match its checksum"):
+        opened(tmp_path, "bfloat16")
+
+
+@pytest.mark.usefixtures("with_int8")
+def test_a_failure_to_round_is_not_remembered(tmp_path, monkeypatch):
+    monkeypatch.setenv("ECAM_CACHE", str(tmp_path / "cache"))
+    with monkeypatch.context() as patch:
+        patch.setenv("ECAM_EXPORT", "0")
+        folder = save(tmp_path / "ensemble", [tiny.member(size=128)])
+    with monkeypatch.context() as patch:
+        patch.setattr(quantising, "in_int8", lambda _: 1 / 0)
+        assert not is_in_int8(opened(folder, "bfloat16")[0].graph_in("bfloat16"))
+    assert is_in_int8(opened(folder, "bfloat16")[0].graph_in("bfloat16"))
 
 
 def test_members_are_compiled_together_and_once_and_a_shared_encoder_only_for_the_first(
@@ -270,9 +290,11 @@ def test_a_member_without_a_graph_is_exported_once_and_its_folder_is_left_alone(
     assert sorted(without_graph.iterdir()) == files
 
 
-def test_a_cache_that_cannot_be_written_stops_nothing(without_graph, tmp_path):
+def test_a_cache_that_cannot_be_written_costs_only_one_export(without_graph, tmp_path, no_export):
     (tmp_path / "cache").write_text("a file in the folder's place")
-    assert_answers_alike(opened(without_graph)[0], tiny.member(stride=8), ["cam"])
+    (stored,) = opened(without_graph, "bfloat16")
+    no_export()
+    assert_answers_alike(stored, tiny.member(stride=8), ["cam"])
 
 
 def test_a_graph_that_answers_otherwise_is_dropped_for_good(without_graph, monkeypatch, no_export, caplog):

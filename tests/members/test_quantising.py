@@ -27,6 +27,7 @@ def as_if_trained(member):
 
 MEMBERS = {
     "convolutions": lambda: tiny.member(size=128, mirror=True),
+    "resnet10t": lambda: tiny.member("resnet10t", size=128),
     "convnext": lambda: as_if_trained(tiny.member("test_convnext", size=128)),
     "transformer": lambda: as_if_trained(tiny.frozen_member(size=128)),
 }
@@ -70,7 +71,7 @@ def test_the_same_graph_is_always_rounded_alike():
 
 
 def test_there_is_none_if_the_features_would_move_too_far(monkeypatch):
-    monkeypatch.setattr(quantising, "_ROOM", 0.05)
+    monkeypatch.setattr(quantising, "_HEADROOM", 0.05)
     assert in_int8(graphs_of("convolutions")[0]) is None
 
 

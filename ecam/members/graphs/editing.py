@@ -1,5 +1,6 @@
 """Small steps for changing an ONNX graph in memory."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ def setting(node: Node, name: str, default: Any) -> Any:
 
 def constant(near: Any, numbers: NDArray[Any]) -> Value:
     """A new constant in the graph of that node."""
-    name = f"{near.outputs[0].name}.{len(near.graph.initializers)}"
+    names = (f"{near.outputs[0].name}.{number}" for number in itertools.count())
+    name = next(one for one in names if one not in near.graph.initializers)
     value = ir.val(name, const_value=ir.tensor(np.asarray(numbers, order="C"), name=name))
     near.graph.register_initializer(value)
     return value
@@ -65,7 +67,7 @@ def add_bias(layer: Any, bias: NDArray[Any]) -> None:
 
 
 def replace(old: Value, new: Value) -> None:
-    """The new value also takes the name, in case it is an output's."""
+    """The new value takes the old one's readers and its name, which may be an output's. The old one is renamed."""
     new.name, new.shape, new.type, old.name = old.name, old.shape, old.type, f"{old.name}_before"
     old.replace_all_uses_with(new, replace_graph_outputs=True)
 

@@ -52,7 +52,7 @@ class Graph:
     ) -> NDArray[np.float32]:
         """The features of (images, size, size). If the member looks at mirror images too, theirs come last.
 
-        An image whose values outgrow this graph's 8 bits is run again in the graph that `exact` gives.
+        An image whose values outgrow this graph's 8 bits is run again, in the same precision, by `exact()`.
         """
         each = np.stack([self._features(image, precision, exact) for image in pixels], 1)
         return each.reshape(-1, *each.shape[2:]).transpose(0, 3, 1, 2)

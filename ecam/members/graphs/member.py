@@ -48,8 +48,10 @@ class GraphMember:
         return self._graphs[precision]
 
     def _read_graph(self, precision: str) -> Graph:
+        if not (content := self.files.content_for(precision)):
+            raise RuntimeError("it is missing")
         try:
-            graph = Graph(self.files.content_for(precision) or b"")
+            graph = Graph(content)
         except ValueError as error:
             raise RuntimeError(error) from error
         if graph.facts.key != self.key:

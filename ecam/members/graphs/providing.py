@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import textwrap
+import threading
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from ecam.members.hardware import cpu_has_bfloat16
 
 _VERSION = "3"  # raise it whenever the same member would give a graph with other answers
 _SHELF = Shelf("graphs", _VERSION)
+_exporting = threading.Lock()  # torch cannot export in two threads at once
 
 Read = Callable[[], bytes | None]
 
@@ -27,6 +29,9 @@ class GraphFiles(NamedTuple):
 
     def content_for(self, precision: str) -> bytes | None:
         return (self.int8() if prefers_int8(precision) else None) or self.exact()
+
+
+NO_GRAPHS = GraphFiles(lambda: None, lambda: None)
 
 
 def prefers_int8(precision: str) -> bool:
@@ -46,28 +51,31 @@ def may_export() -> bool:
 
 def new_graphs(member: Member, method: str, key: str) -> GraphFiles:
     exact = _exported(member, method, key)
-    return GraphFiles(lambda: exact, lambda: exact and _in_int8(member.spec, exact))
+    return GraphFiles(lambda: exact, lambda: exact and (_in_int8(member.spec, exact) or None))
 
 
 def cached_graphs(spec: MemberSpec, restore: Callable[[], Member], method: str, key: str) -> GraphFiles:
     """For a member that was stored without them. Each is made when it is first asked for."""
+    exported: list[bytes] = []  # in case the cache cannot hold it
 
     def exact() -> bytes | None:
         """An export that failed is tried again only with another torch."""
-        content = _SHELF.load(key)
+        content = exported[0] if exported else _SHELF.load(key)
         if content is None:
             member, failure = restore(), f"{key} failed in {version('torch')}"
             if not member.has_graph or _SHELF.load(failure) is not None:
                 return None
-            content = _exported(member, method, key)
+            if content := _exported(member, method, key):
+                exported.append(content)
             _SHELF.store(key if content else failure, content or b"")
         return content
 
     def int8() -> bytes | None:
-        content = _SHELF.load(f"{key} int8")
-        if content is None and (source := exact()):
-            _SHELF.store(f"{key} int8", content := _in_int8(spec, source) or b"")
-        return content or None
+        """It is of no use without the exact one, which some images need."""
+        source, content = exact(), _SHELF.load(f"{key} int8")
+        if source and content is None and (content := _in_int8(spec, source)) is not None:
+            _SHELF.store(f"{key} int8", content)
+        return source and (content or None)
 
     return GraphFiles(exact, int8)
 
@@ -78,17 +86,19 @@ def warn_of_torch(spec: MemberSpec, cause: str, error: Exception) -> None:
 
 def _exported(member: Member, method: str, key: str) -> bytes | None:
     try:
-        return member.graph(method, key)
+        with _exporting:
+            return member.graph(method, key)
     except Exception as error:  # whatever goes wrong costs only speed
         warn_of_torch(member.spec, "it cannot be exported", error)
         return None
 
 
 def _in_int8(spec: MemberSpec, exact: bytes) -> bytes | None:
+    """It is empty if this graph is better left unrounded, and None after a failure, which may pass."""
     try:
         from ecam.members.graphs.quantising import in_int8  # slow to import
 
-        return in_int8(exact)
+        return in_int8(exact) or b""
     except Exception as error:  # whatever goes wrong costs only speed
         _warn(f"{spec.name} cannot be rounded to int8, which would be faster", error)
         return None

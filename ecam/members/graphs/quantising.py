@@ -16,9 +16,10 @@ from ecam.members.graphs.calibrating import Usual, usual_values, varied_phantoms
 from ecam.members.graphs.editing import add_bias, finished, made_by, put_before, setting, stored_in
 from ecam.members.graphs.graph import Graph
 
-_DEEP = 16  # the stride from which convolutions are rounded; errors in earlier ones would grow on their way
-_ROOM = 1.4  # the range of 8 bits, as a multiple of the phantoms' largest value
-_WATCHED, _HARMLESS = 4, 2  # how many inputs are watched, and by what factor their peak may pass the range
+_LEAST_STRIDE = 16  # of a convolution that is rounded; errors in earlier ones would grow on their way
+_HEADROOM = 1.4  # the range of 8 bits, as a multiple of the phantoms' largest value
+_WATCHED_LAYERS = 4
+_MOST_OVERSHOOT = 2  # the factor by which a watched peak may pass the range without harm
 _PHANTOMS, _OTHER_PHANTOMS = 8, 4  # to set the steps, and to check the result
 _MOST_ERROR = 0.18  # in the features, as a share of how much they differ between images
 
@@ -51,7 +52,7 @@ def in_int8(content: bytes) -> bytes | None:
                 whole = put_before(layer, "QuantizeLinear", inputs, scale.steps, zeros, axis=-1)
                 rounded[inputs] = put_before(layer, "DequantizeLinear", whole, np.float32(1))
             if layer.op_type == "Conv":
-                limits[inputs] = scale.steps.max() * np.float32(255 * _HARMLESS)
+                limits[inputs] = scale.steps.max() * np.float32(255 * _MOST_OVERSHOOT)
             layer.replace_input_with(0, rounded[inputs])
             _round_weights(layer, scale, usual[inputs.name].mean)
     if not rounded:
@@ -70,7 +71,7 @@ def _watch(graph: Any, limits: dict[ir.Value, np.float32]) -> None:
     in many layers at once, so a few are enough to watch.
     """
     end, shares = graph[-1], []
-    for value in list(limits)[:: math.ceil(len(limits) / _WATCHED)]:
+    for value in list(limits)[:: math.ceil(len(limits) / _WATCHED_LAYERS)]:
         shares.append(put_before(end, "Div", put_before(end, "ReduceMax", value, keepdims=0), limits[value]))
     excess = put_before(end, "Max", *shares)
     excess.name, excess.dtype, excess.shape = "excess", ir.DataType.FLOAT, ir.Shape([])
@@ -97,7 +98,7 @@ def _layers_to_round(graph: Any, size: int) -> list[Any]:
     return linear + [
         node
         for node in convolutions
-        if setting(node, "group", 1) == 1 and 1 < node.outputs[0].shape[-1] <= math.ceil(size / _DEEP)
+        if setting(node, "group", 1) == 1 and 1 < node.outputs[0].shape[-1] <= math.ceil(size / _LEAST_STRIDE)
     ]
 
 
@@ -106,10 +107,10 @@ def _scale_for(kind: str, usual: Usual) -> _Scale | None:
     peaks = np.maximum(usual.highest, -usual.lowest)
     if not peaks.max() > 0:
         return None
-    top = peaks.max() * np.float32(_ROOM)
+    top = peaks.max() * np.float32(_HEADROOM)
     if kind == "Conv":  # its padding needs a zero of 0
         return _Scale(np.asarray(top / 255), np.zeros((), np.uint8)) if usual.lowest.min() >= 0 else None
-    # The root shares the burden of an outlying channel between the inputs and the weights.
+    # The square root shares the burden of an outlying channel between the inputs and the weights.
     spreads = np.sqrt((peaks / peaks.max()).clip(min=0.01))
     below = (-usual.lowest / spreads).max().clip(min=0)
     if below > top / 4:

@@ -80,8 +80,8 @@ def _pool_first(pool: Any) -> None:
         or not _is_plain(convolution)
     ):
         return
-    inputs, weights = convolution.inputs[:2]
-    if {*weights.shape[2:], *setting(convolution, "strides", ())} != {1}:
+    inputs, weights, *bias = convolution.inputs
+    if bias or {*weights.shape[2:], *setting(convolution, "strides", ())} != {1}:
         return
     pooled = put_before(pool, "AveragePool", inputs, **pool.attributes)
     pooled.type, pooled.shape = inputs.type, ir.Shape([*inputs.shape[:2], *pool.outputs[0].shape[2:]])
