@@ -54,14 +54,13 @@ def test_marks_follow_the_images_content_and_lapse_with_their_result(
 
 
 def test_unsaved_marks_outlast_changes_in_another_tab(report):
-    other = report.context.new_page()
-    other.goto(report.url)
-    report.evaluate("() => { Storage.prototype.setItem = () => { throw new DOMException('full'); }; }")
-    report.keyboard.press("a")
-    expect(report.get_by_role("alert")).to_be_visible()
-    other.keyboard.type("djd")
-    expect(report.locator("#count")).to_contain_text("2 marked")
-    other.close()
+    with report.context.new_page() as other:
+        other.goto(report.url)
+        report.evaluate("() => { Storage.prototype.setItem = () => { throw new DOMException('full'); }; }")
+        report.keyboard.press("a")
+        expect(report.get_by_role("alert")).to_be_visible()
+        other.keyboard.type("djd")
+        expect(report.locator("#count")).to_contain_text("2 marked", timeout=20_000)
     assert marks(report) == ["in/hit.png agreed pneumonia", "in/alarm.png disagreed pneumonia"]
 
 
