@@ -117,6 +117,12 @@ def test_heads_share_the_pass_of_their_encoder(tmp_path, monkeypatch):
     assert stored[1].embedding_ignores_labels
 
 
+def test_a_graph_takes_pixels_that_are_read_only(saved_ensemble):
+    graph, frozen = opened(saved_ensemble)[0].graph_in("float32"), IMAGES.copy()
+    frozen.flags.writeable = False
+    np.testing.assert_array_equal(graph.run_body(frozen, "float32"), graph.run_body(IMAGES, "float32"))
+
+
 def test_the_first_convolution_is_never_rounded(saved_ensemble):
     for stored in opened(saved_ensemble):
         steps = [node.get_type_name() for node in stored.graph_in("float32")._stem._model.get_ordered_ops()]

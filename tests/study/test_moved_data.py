@@ -14,7 +14,8 @@ def settings_of(*overrides):
     return Settings.of(composed(overrides), overrides)
 
 
-def test_a_stopped_run_follows_its_data_and_its_table(phantoms, tmp_path):
+def test_a_stopped_run_follows_its_data_and_its_table(phantoms, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the default root is `data`, which `make demo` leaves in the checkout
     data, run = shutil.copytree(phantoms / "test", tmp_path / "data"), RunFolder(tmp_path / "run")
     rows = [f"{file.relative_to(data)},{int(file.parent.name == 'lesion')}" for file in data.glob("*/*.png")]
     (data / "mine.csv").write_text("\n".join(["image,lesion", *rows]))

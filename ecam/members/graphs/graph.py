@@ -94,7 +94,8 @@ class _Stage:
         compiled, idle = self.compiled(precision, *current_streams())
         with self._lock:
             request = idle.pop() if idle else compiled.create_infer_request()
-        outputs = request.infer(openvino().Tensor(np.ascontiguousarray(given), shared_memory=True)).to_tuple()
+        shared = openvino().Tensor(np.require(given, requirements="CW"), shared_memory=True)
+        outputs = request.infer(shared).to_tuple()
         idle.append(request)
         return outputs
 
