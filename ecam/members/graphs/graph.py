@@ -94,7 +94,7 @@ class _Stage:
         compiled, idle = self.compiled(precision, *current_streams())
         with self._lock:
             request = idle.pop() if idle else compiled.create_infer_request()
-        shared = openvino().Tensor(np.require(given, requirements="CW"), shared_memory=True)
+        shared = openvino().Tensor(np.require(given, requirements=["C", "W"]), shared_memory=True)
         outputs = request.infer(shared).to_tuple()
         idle.append(request)
         return outputs
