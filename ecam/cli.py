@@ -1,6 +1,7 @@
 """The `ecam` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import argparse
+import gc
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -18,7 +19,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = _parser().parse_args(arguments)
         return options.run(options)
 
-    return reported(command)
+    status = reported(command)
+    if arguments is None:  # the process ends here, so Python need not search its objects for garbage
+        gc.freeze()
+    return status
 
 
 def reported(command: Callable[[], object]) -> int:

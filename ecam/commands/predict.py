@@ -16,7 +16,7 @@ from ecam.errors import EcamError
 from ecam.fusion.result import Failure, Result
 from ecam.images.discovery import find_images
 from ecam.images.reading import Radiograph
-from ecam.members.hardware import device_named, is_native
+from ecam.members.hardware import device_named, is_native, leave_to_collector
 from ecam.members.streams import batch_size_for, in_streams
 from ecam.outputs.cases import CaseLine, files_of, write_case
 from ecam.outputs.exports import write_exports
@@ -178,10 +178,13 @@ def predict(
     loaded = Ensemble.load(ensemble, device=device, precision=precision, trust_code=trust_code)
     job = Prediction(loaded, fingerprint(ensemble), findings, pictures, dicom, accept_unfamiliar, batch_size)
     if shard == (0, 1):
-        return _summarise(job, out, job.run(files, out, overwrite=overwrite))
-    ids = Shard(job, *shard, inputs, files, out, overwrite).run()
+        ids: Collection[str] | None = job.run(files, out, overwrite=overwrite)
+    else:
+        ids = Shard(job, *shard, inputs, files, out, overwrite).run()
     # A failed input is left to the last shard's status: torchrun would answer this one's by killing the others.
-    return 0 if ids is None else _summarise(job, out, ids)
+    status = 0 if ids is None else _summarise(job, out, ids)
+    leave_to_collector(loaded)  # freeing its compiled graphs would take a tenth of a short call
+    return status
 
 
 def _summarise(job: Prediction, out: Path, ids: Collection[str]) -> int:

@@ -126,6 +126,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TOP_PAD, 2**26)
 
 
+def leave_to_collector(thing: object) -> None:
+    """Only the garbage collector will free it, so a command that ends now does not wait for that."""
+    cycle = [thing]
+    cycle.append(cycle)
+
+
 def release_freed_memory() -> None:
     """After loading, whose large buffers no later work can use, since other threads do that work."""
     if platform.libc_ver()[0] == "glibc":
