@@ -27,6 +27,7 @@ from ecam.errors import EcamError
 DEFAULT_GIGABYTES = 20
 _SPARE_BYTES = 500_000_000  # left free on the cache's disk, which a run's checkpoints may share
 _BLOCK = 4096  # a file takes up whole blocks of this many bytes
+_CHECKSUM_BYTES = 4
 _HOUR = 3600
 _STARTED = time.time()
 
@@ -62,15 +63,21 @@ class Shelf:
     """Any text that changes whenever the same key would give other content."""
 
     def load(self, key: str) -> bytes | None:
-        path = self._path(key)
-        with suppress(OSError), path.open("rb") as file:
-            stored = file.read()
-            if stored[-4:] == _checksum(stored[:-4]):
-                if time.time() - os.fstat(file.fileno()).st_mtime > _HOUR / 6:
-                    with suppress(OSError):
-                        os.utime(path)
-                return stored[:-4]
+        with suppress(OSError), self._path(key).open("rb") as file:
+            status = os.fstat(file.fileno())
+            content = file.read(max(0, status.st_size - _CHECKSUM_BYTES))
+            if file.read() == _checksum(content):
+                _note_use(file.name, status)
+                return content
         return None
+
+    def keeps(self, key: str) -> bool:
+        """Whether there is such an entry. It counts as used, although it is neither read nor checked."""
+        path = self._path(key)
+        with suppress(OSError):
+            _note_use(path, path.stat())
+            return True
+        return False
 
     def store(self, key: str, content: bytes) -> None:
         """Keep the content if there is room for it."""
@@ -123,6 +130,12 @@ def _opened(shelf: Shelf, setting: str | None) -> Path:
     same_kind = [other for other in _shelves(folder.parent) if other.name.startswith(f"{shelf.kind}-")]
     _remove_shelves([other for other in same_kind if other != folder])
     return folder
+
+
+def _note_use(path: Path | str, status: os.stat_result) -> None:
+    if time.time() - status.st_mtime > _HOUR / 6:
+        with suppress(OSError):
+            os.utime(path)
 
 
 def _reserve(root: Path, blocks: int) -> bool:
@@ -210,4 +223,4 @@ def _hashed(text: str) -> str:
 
 
 def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)

@@ -1,10 +1,6 @@
 """Members as ONNX graphs. Each export takes a second, so most tests share those of `saved_ensemble`."""
 
-import hashlib
-import json
-import os
 import runpy
-import shutil
 import sys
 import threading
 import tomllib
@@ -18,75 +14,15 @@ import pytest
 import torch
 
 import ecam
-from ecam.ensemble import storage
-from ecam.ensemble.manifest import Manifest
-from ecam.fusion.presets import fusion_named
 from ecam.members.contract import REFERENCE_MAP, Inputs
 from ecam.members.graphs import graph as graphs
-from ecam.members.graphs import providing, quantising
-from ecam.members.graphs.calibrating import varied_phantoms
-from ecam.members.graphs.member import GraphMember
 from tests import tiny
+from tests.members.stored_graphs import assert_answers_alike, opened, save
 
 pytestmark = pytest.mark.usefixtures("exporting")
 
 ROOT = Path(__file__).parents[2]
 IMAGES = tiny.images(3, 64).numpy()
-
-
-def save(folder, members, cam="cam", **changes):
-    manifest = Manifest.unfitted([one.spec for one in members], cam, fusion_named("default"))
-    storage.save(folder, manifest.model_copy(update=changes), members, "")
-    return folder
-
-
-def opened(folder, precision="float32"):
-    return storage.opened(folder, trust_code=False, graphs_in=precision)[1]
-
-
-def assert_answers_alike(stored, member, methods, precision="float32", within=2e-3):
-    batch = Inputs({member.spec.size: tiny.images(3, member.spec.size).numpy()})
-    ours, right = stored.runner("cpu", precision)(batch), member.runner("cpu", "float32")(batch)
-    for name in ("logits", "embedding", *["chest"] * (right.chest is not None)):
-        np.testing.assert_allclose(getattr(ours, name), getattr(right, name), atol=within, rtol=within)
-    for method in methods:
-        np.testing.assert_allclose(
-            ours.maps(method, [0, 2], [1]), right.maps(method, [0, 2], [1]), atol=within
-        )
-
-
-def rewrite(folder, name, content):
-    """With a checksum to match."""
-    (folder / name).write_bytes(content)
-    manifest = json.loads((folder / "ensemble.json").read_text())
-    manifest["sha256"][name] = hashlib.sha256(content).hexdigest()
-    (folder / "ensemble.json").write_text(json.dumps(manifest))
-
-
-@pytest.fixture
-def folder(saved_ensemble, tmp_path):
-    return shutil.copytree(saved_ensemble, tmp_path / "ensemble")
-
-
-@pytest.fixture
-def no_export(monkeypatch):
-    """Call it to forbid further exports."""
-    return lambda: monkeypatch.setattr(torch.onnx, "export", lambda *_, **__: pytest.fail("It exported."))
-
-
-@pytest.fixture
-def with_int8(monkeypatch):
-    monkeypatch.setattr(providing, "cpu_has_bfloat16", lambda: True)
-
-
-@pytest.fixture
-def without_graph(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("ECAM_EXPORT", "0")
-        save(tmp_path / "plain", [tiny.member(stride=8)])
-    monkeypatch.setenv("ECAM_CACHE", str(tmp_path / "cache"))
-    assert not list(tmp_path.glob("plain/*.onnx"))
-    return tmp_path / "plain"
 
 
 def test_graphs_answer_as_torch_does_and_leave_other_maps_to_it(saved_ensemble):
@@ -134,73 +70,6 @@ def test_a_layer_norm_after_the_first_convolution_is_not_rounded_either(tmp_path
     assert "MVN" in [
         node.get_type_name() for node in stored.graph_in("float32")._stem._model.get_ordered_ops()
     ]
-
-
-def is_in_int8(graph):
-    return any(node.get_type_name() == "FakeQuantize" for node in graph._trunk._model.get_ordered_ops())
-
-
-@pytest.mark.usefixtures("with_int8")
-@pytest.mark.parametrize("stored_with_graphs", [True, False])
-def test_bfloat16_takes_the_graph_in_int8_and_float32_the_exact_one(
-    tmp_path, monkeypatch, no_export, stored_with_graphs
-):
-    member = tiny.member(size=128)
-    monkeypatch.setenv("ECAM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("ECAM_EXPORT", str(int(stored_with_graphs)))
-    folder = save(tmp_path / "ensemble", [member])
-    monkeypatch.delenv("ECAM_EXPORT")
-    assert (folder / "member-0.int8.onnx").exists() == stored_with_graphs
-    opened(folder, "bfloat16")
-    no_export()
-    monkeypatch.setattr(quantising, "in_int8", lambda _: pytest.fail("It rounded the graph again."))
-    for precision in ("bfloat16", "float32"):
-        (stored,) = opened(folder, precision)
-        assert [is_in_int8(stored.graph_in(one)) for one in ("bfloat16", "float32")] == [True, False]
-        assert_answers_alike(stored, member, ["cam"])
-        batch = Inputs({128: varied_phantoms(128, 2, seed=5)})
-        ours, right = stored.runner("cpu", "bfloat16")(batch), member.runner("cpu", "float32")(batch)
-        np.testing.assert_allclose(ours.logits, right.logits, atol=0.02)
-    monkeypatch.setattr(providing, "cpu_has_bfloat16", lambda: False)
-    assert not is_in_int8(opened(folder, "bfloat16")[0].graph_in("bfloat16"))
-
-
-def test_a_member_that_cannot_be_rounded_keeps_its_exact_graph(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(quantising, "in_int8", lambda _: 1 / 0)
-    (stored,) = opened(save(tmp_path, [tiny.member(size=128)]), "bfloat16")
-    assert not is_in_int8(stored.graph_in("bfloat16"))
-    assert "test_resnet cannot be rounded" in caplog.text
-
-
-@pytest.mark.usefixtures("with_int8")
-def test_a_damaged_graph_in_int8_is_refused_by_name(tmp_path):
-    folder = save(tmp_path, [tiny.member(size=128)])
-    os.truncate(folder / "member-0.int8.onnx", 1000)
-    for precision in ("bfloat16", "float32"):
-        with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx does not match its checksum"):
-            opened(folder, precision)
-    rewrite(folder, "member-0.int8.onnx", b"<net>OpenVINO's own format</net>")
-    with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx.*not ONNX"):
-        opened(folder, "bfloat16")
-
-
-@pytest.mark.usefixtures("with_int8")
-def test_a_damaged_exact_graph_is_refused_although_only_odd_images_need_it(tmp_path):
-    os.truncate(save(tmp_path, [tiny.member(size=128)]) / "member-0.onnx", 1000)
-    with pytest.raises(ecam.EcamError, match=r"member-0\.onnx does not match its checksum"):
-        opened(tmp_path, "bfloat16")
-
-
-@pytest.mark.usefixtures("with_int8")
-def test_a_failure_to_round_is_not_remembered(tmp_path, monkeypatch):
-    monkeypatch.setenv("ECAM_CACHE", str(tmp_path / "cache"))
-    with monkeypatch.context() as patch:
-        patch.setenv("ECAM_EXPORT", "0")
-        folder = save(tmp_path / "ensemble", [tiny.member(size=128)])
-    with monkeypatch.context() as patch:
-        patch.setattr(quantising, "in_int8", lambda _: 1 / 0)
-        assert not is_in_int8(opened(folder, "bfloat16")[0].graph_in("bfloat16"))
-    assert is_in_int8(opened(folder, "bfloat16")[0].graph_in("bfloat16"))
 
 
 def test_members_are_compiled_together_and_once_and_a_shared_encoder_only_for_the_first(
@@ -265,53 +134,6 @@ for _ in range(4):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_an_ensemble_is_saved_again_without_exporting_even_if_its_folder_is_gone(folder, no_export):
-    no_export()
-    before, ensemble = storage.fingerprint(folder), ecam.Ensemble.load(folder, device="cpu")
-    shutil.rmtree(folder)
-    ensemble.save(folder)
-    assert storage.fingerprint(folder) == before
-
-
-def test_a_member_that_was_changed_in_torch_gets_a_new_graph(saved_ensemble, tmp_path):
-    ensemble = ecam.Ensemble.load(saved_ensemble, device="cpu")
-    tiny.amplify(ensemble.members[0], 2)
-    ensemble.save(tmp_path)
-    assert_answers_alike(opened(tmp_path)[0], ensemble.members[0], ["cam"])
-
-
-def test_another_members_graph_is_not_used(folder, monkeypatch):
-    monkeypatch.setenv("ECAM_EXPORT", "0")
-    rewrite(folder, "member-0.onnx", (folder / "member-2.onnx").read_bytes())
-    assert [isinstance(one, GraphMember) for one in opened(folder)] == [False, True, True]
-
-
-def test_a_member_without_a_graph_is_exported_once_and_its_folder_is_left_alone(without_graph, no_export):
-    files = sorted(without_graph.iterdir())
-    opened(without_graph)
-    no_export()
-    (stored,) = opened(without_graph)
-    assert isinstance(stored, GraphMember)
-    assert_answers_alike(stored, tiny.member(stride=8), ["cam"])
-    assert sorted(without_graph.iterdir()) == files
-
-
-def test_a_cache_that_cannot_be_written_costs_only_one_export(without_graph, tmp_path, no_export):
-    (tmp_path / "cache").write_text("a file in the folder's place")
-    (stored,) = opened(without_graph, "bfloat16")
-    no_export()
-    assert_answers_alike(stored, tiny.member(stride=8), ["cam"])
-
-
-def test_a_graph_that_answers_otherwise_is_dropped_for_good(without_graph, monkeypatch, no_export, caplog):
-    run_body = graphs.Graph.run_body
-    monkeypatch.setattr(graphs.Graph, "run_body", lambda *given: run_body(*given) * 1.02)
-    assert not isinstance(opened(without_graph)[0], GraphMember)
-    assert "test_resnet runs in torch" in caplog.text
-    no_export()
-    assert not isinstance(opened(without_graph)[0], GraphMember)
-
-
 @pytest.mark.parametrize("broken", [(graphs, "read_onnx"), (graphs.Graph, "run_body")])
 def test_torch_takes_over_where_openvino_fails(saved_ensemble, monkeypatch, caplog, broken):
     def fail(*_):
@@ -336,59 +158,6 @@ def test_torch_takes_over_where_a_graph_cannot_be_compiled(saved_ensemble, monke
     ((_, result),) = ensemble.explain_images([IMAGES[0]])
     assert result.findings and not tries
     assert "Unsupported operation" in caplog.text
-
-
-def test_a_smoke_runs_ensemble_is_never_exported(tmp_path, no_export):
-    no_export()
-    assert not isinstance(opened(save(tmp_path, [tiny.member()], meaningless=True))[0], GraphMember)
-
-
-def from_a_file():
-    tensor = onnx.TensorProto(
-        name="outside", data_type=onnx.TensorProto.UINT8, dims=[4], data_location="EXTERNAL"
-    )
-    tensor.external_data.add(key="location", value="seen.txt")
-    return tensor
-
-
-def in_a_branch():
-    branch = onnx.helper.make_graph([], "branch", [], [], [from_a_file()])
-    return onnx.helper.make_node("If", ["x"], ["y"], then_branch=branch)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (lambda model: model.graph.initializer.append(from_a_file()), "another file"),
-        (lambda model: model.graph.sparse_initializer.add(values=from_a_file()), "another file"),
-        (lambda model: model.graph.node.append(in_a_branch()), "another file"),
-        (lambda model: model.functions.add(node=[in_a_branch()]), "another file"),
-        (lambda model: model.graph.node.add(op_type="PythonOp", domain="other"), "not ONNX's own"),
-        (lambda model: model.ClearField("metadata_props"), "ecam did not write it"),
-    ],
-)
-def test_a_graph_that_reaches_outside_itself_is_refused_before_it_is_read(folder, monkeypatch, change, cause):
-    model = onnx.ModelProto.FromString((folder / "member-0.onnx").read_bytes())
-    change(model)
-    rewrite(folder, "member-0.onnx", model.SerializeToString())
-    monkeypatch.setattr(graphs, "read_onnx", None)
-    with pytest.raises(ecam.EcamError, match=f"damaged: member-0.onnx.*{cause}"):
-        opened(folder)
-
-
-def test_a_damaged_graph_is_refused_by_name(folder):
-    os.truncate(folder / "member-1.onnx", 1000)
-    with pytest.raises(ecam.EcamError, match=r"member-1\.onnx does not match its checksum"):
-        opened(folder)
-    rewrite(folder, "member-1.onnx", b"<net>OpenVINO's own format</net>")
-    with pytest.raises(ecam.EcamError, match=r"member-1\.onnx.*not ONNX"):
-        opened(folder)
-
-
-def test_damaged_weights_are_refused_although_the_graph_does_not_need_them(folder):
-    os.truncate(folder / "member-2.safetensors", 1000)
-    with pytest.raises(ecam.EcamError, match=r"member-2\.safetensors does not match its checksum"):
-        opened(folder)
 
 
 def test_the_manuals_example_uses_a_graph_without_ecam(saved_ensemble, tmp_path, monkeypatch, capsys):

@@ -72,10 +72,12 @@ def cached_graphs(spec: MemberSpec, restore: Callable[[], Member], method: str, 
 
     def int8() -> bytes | None:
         """It is of no use without the exact one, which some images need."""
-        source, content = exact(), _SHELF.load(f"{key} int8")
-        if source and content is None and (content := _in_int8(spec, source)) is not None:
+        if not (_SHELF.keeps(key) or exact()):
+            return None
+        content = _SHELF.load(f"{key} int8")
+        if content is None and (source := exact()) and (content := _in_int8(spec, source)) is not None:
             _SHELF.store(f"{key} int8", content)
-        return source and (content or None)
+        return content or None
 
     return GraphFiles(exact, int8)
 
