@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 SPAWNED = "ECAM_SPAWNED"  # set, beside torchrun's variables, in the processes that ecam starts itself
 
@@ -53,10 +55,17 @@ def _by_local_submitit() -> Launch | None:
     return Launch("submitit", rank, size, local_rank=rank, local_size=size, node=0, nodes=1)
 
 
+def _has_terminal() -> bool:
+    """A command that was typed keeps its terminal under nohup or in a pipe. A task that srun starts has none."""
+    with suppress(OSError), Path("/dev/tty").open("rb", buffering=0):
+        return True
+    return False
+
+
 def _by_srun() -> Launch | None:
     """Only srun sets a step's variables. A batch script has SLURM_NTASKS too, yet is one process."""
     # `srun --pty bash` gives a terminal to its first task alone, so a command typed there has no peers.
-    typed = "SLURM_PTY_PORT" in os.environ and os.isatty(0)
+    typed = "SLURM_PTY_PORT" in os.environ and _has_terminal()
     if typed or not (size := _number("SLURM_STEP_NUM_TASKS")):
         return None
     nodes = _number("SLURM_STEP_NUM_NODES", _number("SLURM_NNODES", 1))

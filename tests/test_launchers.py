@@ -1,9 +1,13 @@
 import os
+import shlex
+import shutil
+import subprocess
+import sys
 
 import pytest
 
 from ecam.launchers import Launch, current_launch, own_cores, take_own_cores, take_own_gpu
-from tests.launches import pretend, sbatch, srun, torchrun
+from tests.launches import environment, pretend, sbatch, srun, torchrun
 
 
 @pytest.mark.parametrize(
@@ -27,11 +31,16 @@ def test_the_launcher_is_read_from_its_variables(monkeypatch, variables, launch)
     assert current_launch() == launch
 
 
-@pytest.mark.parametrize("typed", [True, False])
-def test_a_command_typed_into_sruns_terminal_is_alone(monkeypatch, typed):
-    pretend(monkeypatch, srun(0, size=4) | {"SLURM_PTY_PORT": 1234})
-    monkeypatch.setattr(os, "isatty", lambda _: typed)
-    assert (current_launch() is None) == typed
+@pytest.mark.parametrize(("start", "size"), [("", None), ("nohup", None), ("echo |", None), ("setsid -w", 4)])
+def test_a_command_typed_into_sruns_terminal_is_alone(start, size):
+    """setsid leaves the terminal, as the tasks of another srun do."""
+    if not shutil.which("setsid"):
+        pytest.skip("it needs Linux's setsid")
+    ask = "import ecam.launchers as l; print('size', getattr(l.current_launch(), 'size', None))"
+    typed = f"{start} {shlex.join([sys.executable, '-c', ask])} | cat"
+    terminal = [sys.executable, "-c", f"import pty; pty.spawn(['sh', '-c', {typed!r}])"]
+    variables = environment(srun(0, size=4) | {"SLURM_PTY_PORT": 1234})
+    assert f"size {size}" in subprocess.check_output(terminal, env=variables, input="", text=True)
 
 
 @pytest.mark.parametrize(
