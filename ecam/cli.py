@@ -17,12 +17,13 @@ from ecam.outputs.messages import message_for, was_interrupted
 def main(arguments: Sequence[str] | None = None) -> int:
     def command() -> object:
         options = _parser().parse_args(arguments)
-        return options.run(options)
+        status = options.run(options)
+        # The process ends here, so Python need not collect its garbage, unless a user's code has left files open.
+        if arguments is None and not getattr(options, "trust_code", False):
+            gc.freeze()
+        return status
 
-    status = reported(command)
-    if arguments is None:  # the process ends here, so Python need not search its objects for garbage
-        gc.freeze()
-    return status
+    return reported(command)
 
 
 def reported(command: Callable[[], object]) -> int:

@@ -253,6 +253,17 @@ def test_another_module_needs_a_builder_and_loads_only_with_trust(tmp_path, monk
     )
 
 
+def test_what_a_builders_module_writes_is_flushed_when_the_command_ends(phantoms, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = "\nLOG = open('log.txt', 'w')\nLOG.write('imported')\n"
+    (tmp_path / "logging_networks.py").write_text(SOURCE + log)
+    ecam.Ensemble.from_models([model(builder="logging_networks:make")]).save("built")
+    (tmp_path / "log.txt").unlink()
+    image = next(phantoms.glob("test/lesion/*"))
+    done = tiny.python("-m", "ecam", "predict", "built", image, "--out=out", "--trust-code")
+    assert (tmp_path / "log.txt").read_text() == "imported", done.stderr
+
+
 @pytest.mark.parametrize(
     "change",
     [
