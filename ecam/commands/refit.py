@@ -29,7 +29,7 @@ from ecam.fusion.voting import FindingSpec
 from ecam.images.looks import FEWEST_IMAGES
 from ecam.outputs.terminal import print_tables
 from ecam.tables import Table
-from ecam.wording import count
+from ecam.wording import count, ran_on
 
 _FEWEST_TO_REPLACE = (
     10  # images of each class: more than in training, since a fit that already works is at stake
@@ -118,7 +118,7 @@ def refit(
     notes += [*ensemble.manifest.warnings, *ensemble.manifest.doubts]
     tables = [table for name, own in scores.items() for table in _tables(name, own)]
     print_tables(tables, [*catalog.notes, *notes])
-    print(f"\nEnsemble: {out}")
+    print(f"\n{ran_on(ensemble.device, ensemble.precision)}\nEnsemble: {out}")
     return scores
 
 

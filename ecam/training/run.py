@@ -30,7 +30,7 @@ from ecam.training.run_data import catalog_for
 from ecam.training.run_folder import RunFolder
 from ecam.training.settings import Settings
 from ecam.training.spawning import in_processes
-from ecam.training.trainers import make_trainer, on_first
+from ecam.training.trainers import make_trainer, on_first, precision_to_answer_in
 
 
 def train(settings: Settings) -> RunFolder:
@@ -78,6 +78,9 @@ def _run(trainer: pl.Trainer, asked: Settings, settings: Settings) -> RunFolder:
         run, catalog = on_first(trainer, lambda: _begin(asked, stack))
         if catalog is None:
             return run
+        trainer.print(
+            f"Training on {trainer.strategy.root_device.type} in {precision_to_answer_in(trainer)}."
+        )
         members, records, notes = train_members(trainer, run, settings, catalog)
         catalog = catalog.with_notes(*notes)
         callback = EnsembleCam(

@@ -48,6 +48,7 @@ def test_it_mends_a_threshold_and_leaves_the_rest_alone(eager, hospital, tmp_pat
     before = {file: file.read_bytes() for file in eager.iterdir()}
     new, scores = refitted(eager, hospital, tmp_path / "new")
     old, said = ecam.Ensemble.load(eager), capsys.readouterr().out
+    assert "Ran on cpu in" in said
     assert {file: file.read_bytes() for file in eager.iterdir()} == before
     assert new.manifest.findings[1] == old.manifest.findings[1]  # the data lacks it
     assert new.manifest.findings[0].calibrated

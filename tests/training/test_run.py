@@ -114,6 +114,7 @@ def test_a_run_on_dicom_files_splits_by_patient_and_names_nobody(phantoms, tmp_p
     assert "localisation" not in run.scores()["findings"]["lesion"]
     written = [file.read_bytes() for file in run.path.rglob("*") if file.is_file()]
     everything = b"".join([*written, "".join(capfd.readouterr()).encode()])
+    assert b"Training on cpu in" in everything
     assert [secret for secret in tiny.SECRETS if secret.encode() in everything] == []
 
 
