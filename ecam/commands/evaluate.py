@@ -23,8 +23,9 @@ from ecam.outputs.folder import METRICS, locked, require_own
 from ecam.outputs.replacing import finish_replacing, replacing
 from ecam.outputs.score_tables import score_tables
 from ecam.outputs.scored import ScoredCases
+from ecam.outputs.shards import Shards
 from ecam.outputs.terminal import print_tables
-from ecam.wording import count
+from ecam.wording import count, ran_on
 
 
 def evaluate(
@@ -62,6 +63,7 @@ def evaluate(
                 f"{out} holds scores already. Choose another --out, or replace them with --overwrite."
             )
         require_own(out, job, overwrite=overwrite)
+        Shards(out).dissolve()
         observations = Observer(catalog).observe_rows(ensemble, rows, "scoring")
         scores = score(manifest, observations, catalog, rows, name)
         moved = drift_notes(manifest, scores)
@@ -75,7 +77,8 @@ def evaluate(
             cases.write(draft, written, None if pictures else 0, opaque=shareable)
             atomic.write_json(draft / METRICS, written)
     print_tables(score_tables(scores), scores["notes"])
-    print(f"\nScores: {out / METRICS}\nReview them: {out / 'report.html'}")
+    print(f"\n{ran_on(ensemble.device, ensemble.precision)}")
+    print(f"Scores: {out / METRICS}\nReview them: {out / 'report.html'}")
     return scores
 
 

@@ -22,6 +22,7 @@ from ecam.outputs.cases import CaseLine, files_of, write_case
 from ecam.outputs.exports import write_exports
 from ecam.outputs.folder import (
     Job,
+    cases_with_files,
     drafts_in,
     earlier_job,
     holds_results,
@@ -36,7 +37,7 @@ from ecam.outputs.remaining import Task, Work, remaining_work, whereabouts
 from ecam.outputs.replacing import draft_for, finish_replacing, replace_with
 from ecam.outputs.report.page import write_report
 from ecam.outputs.shards import Shards
-from ecam.wording import count
+from ecam.wording import count, ran_on
 
 _ERRORS_SHOWN = 10
 
@@ -76,17 +77,19 @@ class Prediction:
             folder, work = self.begin(files, out, overwrite=overwrite)
             self.explain(folder, work.tasks, Journal(folder))
             self.finish(folder, out, work.outdated)
+            if folder != out:
+                replace_with(folder, out)
         return work.ids
 
     def begin(self, files: Sequence[Path], out: Path, *, overwrite: bool) -> tuple[Path, Work]:
         """The folder to write to, which is a draft if the results in `out` are to be replaced, and what is to do."""
         finish_replacing(out)
-        Shards(out).dissolve()
         require_own(out, self.job, overwrite=overwrite)
-        replaces = overwrite and holds_results(out)
+        Shards(out).dissolve()
+        replaces = overwrite and holds_results(out) and not self._was_begun_in(out, files)
         folder = draft_for(out, self.job) if replaces else out
         write_job(folder, self.job)
-        journal, work = Journal(folder), remaining_work(folder, files, only_these=replaces)
+        journal, work = Journal(folder), remaining_work(folder, files, only_these=overwrite)
         journal.start(work.kept(journal.lines()))
         return folder, work
 
@@ -116,8 +119,15 @@ class Prediction:
             folder
         ):
             file.unlink(missing_ok=True)
-        if folder != out:
-            replace_with(folder, out)
+
+    def _was_begun_in(self, out: Path, files: Sequence[Path]) -> bool:
+        """Whether all that the folder holds is an unfinished start on this very job, so that nothing is replaced."""
+        journal = Journal(out)
+        if journal.final.exists() or not self.job.items() <= earlier_job(out).items():
+            return False
+        work = remaining_work(out, files, only_these=True)
+        answers = {line["id"] for line in journal.lines() if "error" not in line}
+        return answers <= work.done.keys() and cases_with_files(out) <= work.ids
 
     def _explain(self, folder: Path, accept_unfamiliar: bool, tasks: Sequence[Task]) -> list[CaseLine]:
         # The hash comes first, so that a file that changes just now is never taken for unchanged.
@@ -172,8 +182,8 @@ def predict(
             f"There is no image in {', '.join(map(str, inputs))}, or none that ecam did not write itself."
         )
     device = device_named(device)
-    if precision == "auto" and not overwrite:  # a job may go on where the fastest format is another
-        earlier = earlier_job(out).get("--precision", precision)
+    if precision == "auto":  # a job may go on where the fastest format is another
+        earlier = _job_to_go_on_with(out, overwrite).get("--precision", precision)
         precision = earlier if is_native(device, earlier) else precision
     loaded = Ensemble.load(ensemble, device=device, precision=precision, trust_code=trust_code)
     job = Prediction(loaded, fingerprint(ensemble), findings, pictures, dicom, accept_unfamiliar, batch_size)
@@ -185,6 +195,13 @@ def predict(
     status = 0 if ids is None else _summarise(job, out, ids)
     leave_to_collector(loaded)  # freeing its compiled graphs would take a tenth of a short call
     return status
+
+
+def _job_to_go_on_with(out: Path, overwrite: bool) -> Job:
+    if not overwrite:
+        return earlier_job(out)
+    plan = Shards(out).plan()
+    return earlier_job(out / plan.folder) if plan and plan.overwrite else {}
 
 
 def _summarise(job: Prediction, out: Path, ids: Collection[str]) -> int:
@@ -215,6 +232,6 @@ def _summarise(job: Prediction, out: Path, ids: Collection[str]) -> int:
         print(f"The folder also holds {count(counts['earlier'], 'line')} for inputs of earlier calls.")
     for note in job.notes:
         print(note)
-    print(f"Ran on {job.ensemble.device} in {job.ensemble.precision}.")
+    print(ran_on(job.ensemble.device, job.ensemble.precision))
     print(f"Results: {journal.final}" + (f"\nReview them: {out / 'report.html'}" if job.pictures else ""))
     return 1 if counts["failed"] or counts["refused"] else 0

@@ -11,9 +11,9 @@ from ecam.outputs.cases import case_id
 from ecam.outputs.folder import earlier_job, locked
 from ecam.outputs.journal import Journal
 from ecam.outputs.remaining import still_to_do
-from ecam.outputs.replacing import finish_replacing
+from ecam.outputs.replacing import finish_replacing, replace_with
 from ecam.outputs.shards import Shards, SharedWork, hash_of_places, stamp_of
-from ecam.wording import count, examples
+from ecam.wording import count, examples, ran_on
 
 if TYPE_CHECKING:
     from ecam.commands.predict import Prediction
@@ -40,7 +40,8 @@ class Shard:
             with locked(self.out, wait=True):
                 if (plan := self._join()) is None:
                     print("The shards have finished this job already. Without --shard, it is checked again.")
-                    return {line["id"] for line in Journal(self.out).lines()}
+                    lines = Journal(self.out).lines()
+                    return {line["id"] for line in lines if line.get("file_place", line["id"]) in by_place}
                 running.enter_context(self.shards.running(self.number, self.count))
                 journal.reopen()
             folder, share = self.out / plan.folder, plan.share(self.number, by_place)
@@ -52,20 +53,31 @@ class Shard:
                 if not (unfinished := self.shards.unfinished(plan)):
                     return self._merge(plan, by_place)
         names = examples((f"{number}/{self.count}" for number in unfinished), most=20)
+        print(ran_on(self.prediction.ensemble.device, self.prediction.ensemble.precision))
         print(f"The results are merged by the last shard to finish. Not yet done: {names}")
         return None
 
     def _join(self) -> SharedWork | None:
         """The plan under way, or else a new one. None if the shards have merged this very job."""
         finish_replacing(self.out)
-        if plan := self.shards.plan():
+        plan = self.shards.plan()
+        if plan and not self.shards.have_merged(plan.stamp):
             if not (differences := self._differences(plan)):
                 return plan
-            if not self.overwrite:
+            if (
+                plan.overwrite or not self.overwrite
+            ):  # a job's own --overwrite is not meant for its shards' work
+                anew = (
+                    f"delete {self.shards.own} to start anew"
+                    if plan.overwrite
+                    else "start anew with --overwrite"
+                )
                 raise EcamError(
                     f"The shards in {self.out} began with another {' and '.join(differences)}. Repeat their "
-                    "command, finish the job without --shard, or start anew with --overwrite."
+                    f"command, finish the job without --shard, or {anew}."
                 )
+        else:
+            self.shards.clear()  # whatever a killed merge has left
         settings = self.prediction.job, self.prediction.accept_unfamiliar, self.overwrite
         stamp = stamp_of(settings, self.files)
         if self.shards.have_merged(stamp):
@@ -99,8 +111,10 @@ class Shard:
         folder = self.out / plan.folder
         self.shards.gather(plan)
         self.prediction.finish(folder, self.out, set(plan.outdated))
+        self.shards.note_merged(plan)
+        if folder != self.out:
+            replace_with(folder, self.out)
         self.shards.clear()
-        self.shards.note_merged(plan.stamp)
         if late := len(set(places) - plan.places()):
             print(f"Repeat the job for the {count(late, 'input')} that arrived after it began.")
         return plan.ids()

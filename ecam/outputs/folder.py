@@ -15,6 +15,7 @@ from ecam.schema import FORMAT_VERSION
 Job = dict[str, Any]  # the command, and the settings that decide its results
 
 JOB, METRICS = "job.json", "metrics.json"
+SHARDS_PLAN = Path(".shards", "plan.json")
 SIGNS_OF_A_WHOLE = (PREDICTIONS, METRICS)
 _SUBFOLDERS = ("masks", "pictures", "report", "dicom")
 _CASE_FILE = re.compile(r"[\w-]*-[0-9a-f]{10}(\.[\w-]+)?\.(png|jpg|dcm)|identity\.txt")
@@ -54,6 +55,12 @@ def own_files(folder: Path) -> list[Path]:
     return _results(folder) + drafts_in(folder)
 
 
+def cases_with_files(folder: Path) -> set[str]:
+    """Their ids, whether or not they have a line."""
+    files = (file for file in _results(folder) if file.parent != folder and file.suffix != ".txt")
+    return {file.name.partition(".")[0] for file in files}
+
+
 def drafts_in(folder: Path) -> list[Path]:
     """The files that a killed process was writing."""
     drafts = [file for name in (".", *_SUBFOLDERS) for file in (folder / name).glob(".*.part")]
@@ -61,7 +68,8 @@ def drafts_in(folder: Path) -> list[Path]:
 
 
 def holds_results(folder: Path) -> bool:
-    return any(file.stat().st_size for file in _results(folder))
+    """Those of unfinished shards count too."""
+    return (folder / SHARDS_PLAN).exists() or any(file.stat().st_size for file in _results(folder))
 
 
 def require_own(folder: Path, job: Job, *, overwrite: bool) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ecam.errors import EcamError
 from ecam.outputs.cases import CaseLine, case_id, files_of
+from ecam.outputs.folder import is_output
 from ecam.outputs.journal import Journal
 from ecam.outputs.matching import file_hash, match_inputs
 
@@ -94,6 +95,10 @@ def still_to_do(folder: Path, share: Sequence[Task], journal: Journal) -> list[T
             if answered and line["file_hash"] == file_hash(tasks[line["id"]].file):
                 del tasks[line["id"]]
                 yield line
+            else:  # its input may now give an error, or fewer files
+                for name in files_of(line):
+                    if is_output(folder / name, folder):
+                        (folder / name).unlink(missing_ok=True)
 
     journal.start(whole_lines())
     return list(tasks.values())

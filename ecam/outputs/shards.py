@@ -19,9 +19,12 @@ from pathlib import Path
 from ecam import atomic
 from ecam.errors import EcamError
 from ecam.outputs.cases import CaseLine, case_id
+from ecam.outputs.folder import SHARDS_PLAN
 from ecam.outputs.journal import Journal
 from ecam.outputs.locks import holding
 from ecam.outputs.remaining import Task, Work
+
+_RECEIPT = ".merged"
 
 
 @dataclass(frozen=True)
@@ -67,29 +70,30 @@ class SharedWork:
 
 class Shards:
     def __init__(self, out: Path) -> None:
-        self.out, self._own = out, out / ".shards"
-        self._plan, self._receipt = self._own / "plan.json", out / ".merged"
+        self.out, self._plan, self._receipt = out, out / SHARDS_PLAN, out / _RECEIPT
+        self.own = self._plan.parent
 
     def plan(self) -> SharedWork | None:
-        if not self._plan.exists():
-            return None
         try:
             return SharedWork(**json.loads(self._plan.read_bytes()))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except (ValueError, TypeError):
             raise EcamError(
-                f"{self._plan} is damaged. Delete {self._own} to start the shards again."
+                f"{self._plan} is damaged. Delete {self.own} to start the shards again."
             ) from None
 
     def begin(self, plan: SharedWork) -> None:
         self.clear()
+        self._receipt.unlink(missing_ok=True)
         atomic.write_text(self._plan, json.dumps(vars(plan)))
 
     def journal(self, number: int) -> Journal:
-        return Journal(self._own, (f"{number}.partial", f"{number}.done"))
+        return Journal(self.own, (f"{number}.partial", f"{number}.done"))
 
     def running(self, number: int, count: int) -> AbstractContextManager[None]:
         busy = f"Another ecam process is doing shard {number}/{count} of {self.out}."
-        return holding(self._own / f"{number}.lock", busy)
+        return holding(self.own / f"{number}.lock", busy)
 
     def unfinished(self, plan: SharedWork) -> list[int]:
         return [number for number in range(plan.count) if not self.journal(number).final.exists()]
@@ -97,7 +101,7 @@ class Shards:
     def gather(self, plan: SharedWork) -> None:
         """Put the shards' lines into the folder's own journal, in the order that one process gives them."""
         journal = Journal(self.out / plan.folder)
-        with tempfile.TemporaryFile(dir=self._own) as spool:  # a million lines would not fit in memory
+        with tempfile.TemporaryFile(dir=self.own) as spool:  # a million lines would not fit in memory
             offsets = {}
             for number in range(plan.count):
                 for line in self.journal(number).lines():
@@ -121,25 +125,33 @@ class Shards:
             if (self.out / plan.folder).exists():
                 self.gather(plan)
         self.clear()
+        self._receipt.unlink(missing_ok=True)
 
     def clear(self) -> None:
         self._plan.unlink(missing_ok=True)  # first, since journals without it count for nothing
-        self._receipt.unlink(missing_ok=True)
-        shutil.rmtree(self._own, ignore_errors=True)
+        shutil.rmtree(self.own, ignore_errors=True)
 
-    def note_merged(self, stamp: str) -> None:
-        atomic.write_text(self._receipt, stamp_of(stamp, [Journal(self.out).final]))
+    def note_merged(self, plan: SharedWork) -> None:
+        """The note lies among the results, so it arrives with them if they replace others."""
+        folder = self.out / plan.folder
+        atomic.write_text(folder / _RECEIPT, _receipt_for(plan.stamp, Journal(folder)))
 
     def have_merged(self, stamp: str) -> bool:
         """Whether the results are those of this very job, so that a repeated shard has nothing to do."""
         journal = Journal(self.out)
-        whole = self._receipt.exists() and not journal.partial.exists()
-        return whole and self._receipt.read_text() == stamp_of(stamp, [journal.final])
+        whole = self._receipt.exists() and journal.final.exists() and not journal.partial.exists()
+        return whole and self._receipt.read_text() == _receipt_for(stamp, journal)
+
+
+def _receipt_for(stamp: str, journal: Journal) -> str:
+    facts = journal.final.stat()
+    return f"{stamp} {facts.st_size} {facts.st_mtime_ns}"
 
 
 def hash_of_places(paths: Sequence[Path]) -> str:
     """The same for every way to write these paths."""
-    return hashlib.sha256("\n".join(sorted(map(case_id, paths))).encode()).hexdigest()
+    places = sorted(os.fsencode(os.path.realpath(path)) for path in paths)
+    return hashlib.sha256(b"\0".join(places)).hexdigest()
 
 
 def stamp_of(settings: object, files: Iterable[Path]) -> str:

@@ -192,6 +192,7 @@ def test_corrections_replace_labels_and_a_moved_operating_point_gets_its_command
     assert scores["findings"]["lesion"]["positives"] == 5
     assert scores["operating_point_moved"]
     printed = capsys.readouterr().out
+    assert "Ran on cpu in" in printed
     assert f"predict would refuse {scores['refused']} as unfamiliar" in printed
     command = shlex.split(printed.splitlines()[-1])
     assert command == [

@@ -153,6 +153,21 @@ def test_a_failed_overwrite_keeps_the_old_results_and_goes_on(
     assert "<title>out " in (out / "report.html").read_text()
 
 
+def test_an_overwrite_with_nothing_to_replace_goes_on_too(predict, inputs, tmp_path, explained, monkeypatch):
+    def stopped(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ecam.commands.predict.write_report", stopped)
+        assert predict("--overwrite") == 130
+        before = visible(tmp_path / "out")
+        assert predict("--overwrite", source=inputs / "ward (1)") == 130  # this one would replace a result
+        assert visible(tmp_path / "out") == before
+    explained.clear()
+    assert predict("--overwrite") == 0
+    assert explained == [] and len(tiny.lines_of(tmp_path / "out")) == 2
+
+
 def test_errors_alone_replace_no_results(predict, tmp_path):
     predict()
     before = visible(tmp_path / "out")

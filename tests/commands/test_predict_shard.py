@@ -1,10 +1,13 @@
+import itertools
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+from ecam.cli import main
 from ecam.ensemble.ensemble import Ensemble
 from ecam.outputs.shards import Shards
 from tests import launches, tiny
@@ -106,6 +109,121 @@ def test_a_killed_merge_is_repeated_by_any_shard(shard, explained, as_one_proces
     assert shard("0/2") == 0
     assert len(explained) == 4
     as_one_process()
+
+
+@pytest.mark.parametrize("options", [(), ("--overwrite",)])
+def test_a_merge_that_is_killed_at_any_step_explains_nothing_again(
+    shard, predict, tmp_path, explained, monkeypatch, capsys, options
+):
+    out, before = tmp_path / "out", tmp_path / "before"
+    if options:
+        predict("--no-pictures", "--finding", "lesion")
+    options = "--no-pictures", *options
+
+    def killed_at(step, share):
+        """It counts the renamings and deletions from the start of the merge."""
+        steps, gather = itertools.count(), Shards.gather
+
+        def fatal(change):
+            def changed(*arguments, **keywords):
+                if next(steps) == step:
+                    raise KeyboardInterrupt
+                return change(*arguments, **keywords)
+
+            return changed
+
+        def merging(*arguments):
+            for name in ("rename", "replace", "unlink"):
+                patch.setattr(os, name, fatal(getattr(os, name)))
+            gather(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Shards, "gather", merging)
+            return shard(share, *options) == 130
+
+    assert shard("0/2", *options) == 0 and killed_at(0, "1/2")
+    shutil.copytree(out, before)
+    assert shard("0/2", *options) == 0
+    right = results(out)
+    explained.clear()
+    for step in itertools.count(1):
+        shutil.rmtree(out)
+        shutil.copytree(before, out)
+        if not killed_at(step, "1/2"):
+            break
+        capsys.readouterr()
+        assert shard("0/2", *options) == 0
+        assert "4 explained" in capsys.readouterr().out
+        assert results(out) == right, step
+    assert step > 8 and explained == []
+
+
+def test_a_shard_never_overwrites_the_other_shards_work(shard, predict, explained, as_one_process, capsys):
+    assert predict("--no-pictures") == 0
+    assert shard("0/3") == 2
+    assert shard("0/3", "--overwrite") == 0
+    assert shard("1/4", "--overwrite") == shard("1/3", "--overwrite", "--dicom") == 2
+    assert capsys.readouterr().err.count(".shards to start anew") == 2
+    assert predict("--shard", "1/3", "--overwrite", "--batch-size", "1") == 0  # with no --precision
+    assert "Ran on cpu in float32" in capsys.readouterr().out
+    assert shard("2/3", "--overwrite") == 0
+    assert len(explained) == 8
+    as_one_process()
+
+
+@pytest.mark.parametrize("options", [(), ("--overwrite",)])
+def test_another_job_can_take_the_place_of_unfinished_shards(
+    shard, inputs, tmp_path, as_one_process, options
+):
+    assert shard("0/2", *options) == 0
+    if options:
+        shutil.rmtree(tmp_path / "out/.shards")
+    other = {"source": inputs / "1.png"}
+    assert shard("0/2", "--overwrite", **other) == shard("1/2", "--overwrite", **other) == 0
+    as_one_process(**other)
+
+
+def test_one_process_goes_on_with_shards_that_had_nothing_to_overwrite(shard, predict, tmp_path, explained):
+    assert shard("0/2", "--overwrite") == predict(*EXACT, "--overwrite") == 0
+    assert len(explained) == len(tiny.lines_of(tmp_path / "out")) == 4
+
+
+def test_a_refused_command_leaves_the_shards_plan_alone(shard, predict, as_one_process):
+    assert shard("0/2", "--no-pictures") == 0
+    assert predict() == 2
+    assert shard("1/2", "--no-pictures") == 0
+    as_one_process("--no-pictures")
+
+
+def test_evaluate_does_not_replace_shards_that_are_running(shard, saved_ensemble, phantoms, tmp_path, capsys):
+    assert shard("0/2") == 0
+    with Shards(tmp_path / "out").running(1, 2):
+        assert (
+            main(["evaluate", str(saved_ensemble), str(phantoms), f"--out={tmp_path}/out", "--overwrite"])
+            == 2
+        )
+    assert "is doing shard 1/2" in capsys.readouterr().err
+
+
+def test_a_repeated_shard_answers_for_its_own_job_alone(shard, predict, tmp_path, capsys):
+    (tmp_path / "empty.png").touch()
+    assert predict(*EXACT, source=tmp_path / "empty.png") == 1
+    assert shard("0/2") == shard("1/2") == shard("1/2") == 0
+    assert capsys.readouterr().out.count("4 explained, 0 failed") == 2
+
+
+def test_an_input_that_breaks_before_its_shard_is_rerun_leaves_no_files(shard, inputs, as_one_process):
+    assert shard("0/2") == 0
+    (inputs / "0.png").write_bytes(b"")
+    assert (shard("0/2"), shard("1/2")) == (0, 1)
+    as_one_process()
+
+
+def test_shards_may_name_their_inputs_from_other_folders(shard, inputs, tmp_path, monkeypatch):
+    assert shard("0/2") == 0
+    monkeypatch.chdir(inputs)
+    assert shard("1/2", source=".") == 0
+    assert len(tiny.lines_of(tmp_path / "out")) == 4
 
 
 def test_one_process_finishes_what_shards_began(shard, predict, tmp_path, explained, capsys):
