@@ -22,7 +22,7 @@ from ecam.outputs.cases import CaseLine, files_of, write_case
 from ecam.outputs.exports import write_exports
 from ecam.outputs.folder import (
     Job,
-    cases_with_files,
+    case_files,
     drafts_in,
     earlier_job,
     holds_results,
@@ -34,7 +34,7 @@ from ecam.outputs.folder import (
 from ecam.outputs.journal import Journal
 from ecam.outputs.matching import file_hash
 from ecam.outputs.remaining import Task, Work, remaining_work, whereabouts
-from ecam.outputs.replacing import draft_for, finish_replacing, replace_with
+from ecam.outputs.replacing import draft_for, drafted_job, finish_replacing, replace_with
 from ecam.outputs.report.page import write_report
 from ecam.outputs.shards import Shards
 from ecam.wording import count, ran_on
@@ -82,12 +82,13 @@ class Prediction:
         return work.ids
 
     def begin(self, files: Sequence[Path], out: Path, *, overwrite: bool) -> tuple[Path, Work]:
-        """The folder to write to, which is a draft if the results in `out` are to be replaced, and what is to do."""
+        """The folder to write to, which is a draft if the job began with --overwrite, and what is to do."""
         finish_replacing(out)
         require_own(out, self.job, overwrite=overwrite)
         Shards(out).dissolve()
-        replaces = overwrite and holds_results(out) and not self._was_begun_in(out, files)
-        folder = draft_for(out, self.job) if replaces else out
+        if is_empty := not holds_results(out):
+            write_job(out, self.job)
+        folder = draft_for(out, self.job) if overwrite or (is_empty and drafted_job(out)) else out
         write_job(folder, self.job)
         journal, work = Journal(folder), remaining_work(folder, files, only_these=overwrite)
         journal.start(work.kept(journal.lines()))
@@ -104,7 +105,7 @@ class Prediction:
     def finish(self, folder: Path, out: Path, outdated: set[str]) -> None:
         """Write the exports and the page. Of the `outdated` files, those that no line names are deleted."""
         journal = Journal(folder)
-        if folder != out and all("error" in line for line in journal.lines()):
+        if folder != out and holds_results(out) and all("error" in line for line in journal.lines()):
             first = next(journal.lines())
             raise EcamError(
                 f"No input gave a result, so the results in {out} are kept. {first['image']}: {first['error']}"
@@ -113,21 +114,13 @@ class Prediction:
         if self.pictures:
             write_report(folder, journal.lines(), notes=self.notes)
         journal.finish()
+        if folder != out:  # a draft may hold what other inputs have left
+            outdated = case_files(folder)
         if outdated:
             outdated = outdated.difference(name for line in journal.lines() for name in files_of(line))
-        for file in [folder / name for name in outdated if is_output(folder / name, folder)] + drafts_in(
-            folder
-        ):
+        unnamed = [folder / name for name in outdated if is_output(folder / name, folder)]
+        for file in unnamed + drafts_in(folder):
             file.unlink(missing_ok=True)
-
-    def _was_begun_in(self, out: Path, files: Sequence[Path]) -> bool:
-        """Whether all that the folder holds is an unfinished start on this very job, so that nothing is replaced."""
-        journal = Journal(out)
-        if journal.final.exists() or not self.job.items() <= earlier_job(out).items():
-            return False
-        work = remaining_work(out, files, only_these=True)
-        answers = {line["id"] for line in journal.lines() if "error" not in line}
-        return answers <= work.done.keys() and cases_with_files(out) <= work.ids
 
     def _explain(self, folder: Path, accept_unfamiliar: bool, tasks: Sequence[Task]) -> list[CaseLine]:
         # The hash comes first, so that a file that changes just now is never taken for unchanged.
@@ -183,7 +176,7 @@ def predict(
         )
     device = device_named(device)
     if precision == "auto":  # a job may go on where the fastest format is another
-        earlier = _job_to_go_on_with(out, overwrite).get("--precision", precision)
+        earlier = (drafted_job if overwrite else earlier_job)(out).get("--precision", precision)
         precision = earlier if is_native(device, earlier) else precision
     loaded = Ensemble.load(ensemble, device=device, precision=precision, trust_code=trust_code)
     job = Prediction(loaded, fingerprint(ensemble), findings, pictures, dicom, accept_unfamiliar, batch_size)
@@ -195,13 +188,6 @@ def predict(
     status = 0 if ids is None else _summarise(job, out, ids)
     leave_to_collector(loaded)  # freeing its compiled graphs would take a tenth of a short call
     return status
-
-
-def _job_to_go_on_with(out: Path, overwrite: bool) -> Job:
-    if not overwrite:
-        return earlier_job(out)
-    plan = Shards(out).plan()
-    return earlier_job(out / plan.folder) if plan and plan.overwrite else {}
 
 
 def _summarise(job: Prediction, out: Path, ids: Collection[str]) -> int:

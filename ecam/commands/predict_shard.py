@@ -1,6 +1,6 @@
 """`ecam predict --shard`: do one share of a job. The first shard plans the work, and the last one merges it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +38,7 @@ class Shard:
         by_place, journal = {case_id(file): file for file in self.files}, self.shards.journal(self.number)
         with ExitStack() as running:
             with locked(self.out, wait=True):
-                if (plan := self._join()) is None:
+                if (plan := self._join(by_place)) is None:
                     print("The shards have finished this job already. Without --shard, it is checked again.")
                     lines = Journal(self.out).lines()
                     return {line["id"] for line in lines if line.get("file_place", line["id"]) in by_place}
@@ -57,30 +57,26 @@ class Shard:
         print(f"The results are merged by the last shard to finish. Not yet done: {names}")
         return None
 
-    def _join(self) -> SharedWork | None:
+    def _join(self, by_place: Mapping[str, Path]) -> SharedWork | None:
         """The plan under way, or else a new one. None if the shards have merged this very job."""
         finish_replacing(self.out)
         plan = self.shards.plan()
-        if plan and not self.shards.have_merged(plan.stamp):
-            if not (differences := self._differences(plan)):
-                return plan
-            if (
-                plan.overwrite or not self.overwrite
-            ):  # a job's own --overwrite is not meant for its shards' work
-                anew = (
-                    f"delete {self.shards.own} to start anew"
-                    if plan.overwrite
-                    else "start anew with --overwrite"
-                )
-                raise EcamError(
-                    f"The shards in {self.out} began with another {' and '.join(differences)}. Repeat their "
-                    f"command, finish the job without --shard, or {anew}."
-                )
-        else:
+        if plan is None or self.shards.have_merged(plan.stamp, plan.overwrite):
             self.shards.clear()  # whatever a killed merge has left
-        settings = self.prediction.job, self.prediction.accept_unfamiliar, self.overwrite
-        stamp = stamp_of(settings, self.files)
-        if self.shards.have_merged(stamp):
+            if plan and not self._differences(plan, self.out):
+                return None
+        elif not (differences := self._differences(plan, self.out / plan.folder)):
+            return plan
+        elif (
+            plan.overwrite or not self.overwrite
+        ):  # a job's own --overwrite is not meant for its shards' work
+            first = f"delete {self.shards.own} and " if plan.overwrite else ""
+            raise EcamError(
+                f"The shards in {self.out} began with another {' and '.join(differences)}. Repeat their "
+                f"command, finish the job without --shard, or {first}start anew with --overwrite."
+            )
+        stamp = stamp_of((self.prediction.job, self.prediction.accept_unfamiliar), by_place)
+        if self.shards.have_merged(stamp, self.overwrite):
             return None
         folder, work = self.prediction.begin(self.files, self.out, overwrite=self.overwrite)
         plan = SharedWork(
@@ -95,8 +91,8 @@ class Shard:
         self.shards.begin(plan)
         return plan
 
-    def _differences(self, plan: SharedWork) -> list[str]:
-        earlier, job = earlier_job(self.out / plan.folder), self.prediction.job
+    def _differences(self, plan: SharedWork, folder: Path) -> list[str]:
+        earlier, job = earlier_job(folder), self.prediction.job
         differs = {
             f"number of shards ({plan.count})": plan.count != self.count,
             "list of inputs": plan.inputs != hash_of_places(self.inputs),

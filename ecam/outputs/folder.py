@@ -15,7 +15,7 @@ from ecam.schema import FORMAT_VERSION
 Job = dict[str, Any]  # the command, and the settings that decide its results
 
 JOB, METRICS = "job.json", "metrics.json"
-SHARDS_PLAN = Path(".shards", "plan.json")
+UNFINISHED, SHARDS_PLAN = ".unfinished", Path(".shards", "plan.json")  # the signs of a job under way
 SIGNS_OF_A_WHOLE = (PREDICTIONS, METRICS)
 _SUBFOLDERS = ("masks", "pictures", "report", "dicom")
 _CASE_FILE = re.compile(r"[\w-]*-[0-9a-f]{10}(\.[\w-]+)?\.(png|jpg|dcm)|identity\.txt")
@@ -37,11 +37,11 @@ def is_output(file: Path, folder: Path) -> bool:
 
 def earlier_job(folder: Path) -> Job:
     """The settings that the folder's results were made with; empty for a new folder."""
-    if not (folder / JOB).exists():
-        return {}
     try:
         job = dict(json.loads((folder / JOB).read_bytes()))
         job["format_version"], job["command"]
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
     except (ValueError, TypeError, KeyError):
         raise EcamError(f"{folder / JOB} is not ecam's, or is damaged. Choose another --out.") from None
     return job
@@ -55,10 +55,10 @@ def own_files(folder: Path) -> list[Path]:
     return _results(folder) + drafts_in(folder)
 
 
-def cases_with_files(folder: Path) -> set[str]:
-    """Their ids, whether or not they have a line."""
+def case_files(folder: Path) -> set[str]:
+    """Each case's files, named from the folder as lines name them."""
     files = (file for file in _results(folder) if file.parent != folder and file.suffix != ".txt")
-    return {file.name.partition(".")[0] for file in files}
+    return {file.relative_to(folder).as_posix() for file in files}
 
 
 def drafts_in(folder: Path) -> list[Path]:
@@ -68,15 +68,15 @@ def drafts_in(folder: Path) -> list[Path]:
 
 
 def holds_results(folder: Path) -> bool:
-    """Those of unfinished shards count too."""
-    return (folder / SHARDS_PLAN).exists() or any(file.stat().st_size for file in _results(folder))
+    return any(file.stat().st_size for file in _results(folder))
 
 
 def require_own(folder: Path, job: Job, *, overwrite: bool) -> None:
     """The results in the folder must be this very job's or, to `overwrite` them, another job's."""
     if earlier := earlier_job(folder):
         changed = [key for key in job if earlier.get(key) != job[key]]
-        if changed and not overwrite and holds_results(folder):
+        under_way = (folder / UNFINISHED).exists() or (folder / SHARDS_PLAN).exists()
+        if changed and not overwrite and (under_way or holds_results(folder)):
             raise EcamError(
                 f"{folder} holds results made with another {' and '.join(changed)} setting. "
                 f"Repeat the settings in its {JOB}, choose another --out, or replace them with --overwrite."

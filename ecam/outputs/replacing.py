@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ecam.outputs.folder import JOB, SIGNS_OF_A_WHOLE, Job, earlier_job, own_files, write_job
+from ecam.outputs.folder import JOB, SIGNS_OF_A_WHOLE, UNFINISHED, Job, earlier_job, own_files, write_job
 
-_UNFINISHED = ".unfinished"
 _FINISHED = ".finished"  # the old results are being deleted
 _ARRIVING = ".arriving"  # they are gone, and the new ones are being moved in
 
@@ -21,12 +20,17 @@ def draft_for(folder: Path, job: Job, title: str | None = None) -> Path:
 
     Its name is the review page's `title`, by default that of `folder`.
     """
-    hidden = folder / _UNFINISHED
+    hidden = folder / UNFINISHED
     draft = hidden / (title or folder.resolve().name)
     if hidden.exists() and not job.items() <= earlier_job(draft).items():
         shutil.rmtree(hidden)
     write_job(draft, job)
     return draft
+
+
+def drafted_job(folder: Path) -> Job:
+    """The job whose results are to take the folder; empty if there is none."""
+    return earlier_job(folder / UNFINISHED / folder.resolve().name)
 
 
 def replace_with(draft: Path, folder: Path) -> None:
@@ -37,13 +41,13 @@ def replace_with(draft: Path, folder: Path) -> None:
 @contextmanager
 def replacing(folder: Path, job: Job, *, title: str | None = None) -> Iterator[Path]:
     """Yield the `draft_for` a job that is never resumed."""
-    shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
+    shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
     try:
         draft = draft_for(folder, job, title)
         yield draft
         replace_with(draft, folder)
     finally:
-        shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
+        shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
 
 
 def finish_replacing(folder: Path) -> None:
@@ -52,7 +56,7 @@ def finish_replacing(folder: Path) -> None:
     if finished.exists():
         for file in sorted(own_files(folder), key=lambda file: file.name not in SIGNS_OF_A_WHOLE):
             file.unlink()
-        shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
+        shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
         finished.rename(arriving)
     if arriving.exists():
         files = [file for file in arriving.rglob("*") if file.is_file()]

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -134,18 +134,22 @@ class Shards:
     def note_merged(self, plan: SharedWork) -> None:
         """The note lies among the results, so it arrives with them if they replace others."""
         folder = self.out / plan.folder
-        atomic.write_text(folder / _RECEIPT, _receipt_for(plan.stamp, Journal(folder)))
+        atomic.write_text(folder / _RECEIPT, _receipt_for(plan.stamp, plan.overwrite, Journal(folder)))
 
-    def have_merged(self, stamp: str) -> bool:
-        """Whether the results are those of this very job, so that a repeated shard has nothing to do."""
+    def have_merged(self, stamp: str, overwrite: bool) -> bool:
+        """Whether the results are those of this very job, so that a repeated shard has nothing to do.
+
+        A job that added to the folder has not done what `overwrite` asks for.
+        """
         journal = Journal(self.out)
-        whole = self._receipt.exists() and journal.final.exists() and not journal.partial.exists()
-        return whole and self._receipt.read_text() == _receipt_for(stamp, journal)
+        if not (self._receipt.exists() and journal.final.exists()) or journal.partial.exists():
+            return False
+        return self._receipt.read_text() in [_receipt_for(stamp, one, journal) for one in (overwrite, True)]
 
 
-def _receipt_for(stamp: str, journal: Journal) -> str:
+def _receipt_for(stamp: str, overwrite: bool, journal: Journal) -> str:
     facts = journal.final.stat()
-    return f"{stamp} {facts.st_size} {facts.st_mtime_ns}"
+    return f"{stamp} {overwrite} {facts.st_size} {facts.st_mtime_ns}"
 
 
 def hash_of_places(paths: Sequence[Path]) -> str:
@@ -154,11 +158,11 @@ def hash_of_places(paths: Sequence[Path]) -> str:
     return hashlib.sha256(b"\0".join(places)).hexdigest()
 
 
-def stamp_of(settings: object, files: Iterable[Path]) -> str:
-    """It changes with the settings, and when a file is added, moved or written. No file is read."""
+def stamp_of(settings: object, files: Mapping[str, Path]) -> str:
+    """It changes with the settings, and when a file is added, moved or written. `files` are by their place."""
     stamp = hashlib.sha256(json.dumps(settings).encode())
-    for file in files:
+    for place in sorted(files):
         with suppress(OSError):
-            facts = file.stat()
-            stamp.update(os.fsencode(file.absolute()) + f" {facts.st_size} {facts.st_mtime_ns}\n".encode())
+            facts = files[place].stat()
+            stamp.update(f"{place} {facts.st_size} {facts.st_mtime_ns}\n".encode())
     return stamp.hexdigest()

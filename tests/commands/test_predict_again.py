@@ -153,19 +153,27 @@ def test_a_failed_overwrite_keeps_the_old_results_and_goes_on(
     assert "<title>out " in (out / "report.html").read_text()
 
 
-def test_an_overwrite_with_nothing_to_replace_goes_on_too(predict, inputs, tmp_path, explained, monkeypatch):
+@pytest.mark.parametrize("options", [(), ("--overwrite",)])
+def test_an_overwrite_with_nothing_to_replace_goes_on_in_its_own_precision(
+    predict, tmp_path, explained, monkeypatch, options
+):
     def stopped(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr("ecam.commands.predict.write_report", stopped)
-        assert predict("--overwrite") == 130
-        before = visible(tmp_path / "out")
-        assert predict("--overwrite", source=inputs / "ward (1)") == 130  # this one would replace a result
-        assert visible(tmp_path / "out") == before
+        assert predict("--overwrite", "--precision=float32") == 130
+    assert predict("--no-pictures") == 2
     explained.clear()
-    assert predict("--overwrite") == 0
+    assert predict(*options) == 0
     assert explained == [] and len(tiny.lines_of(tmp_path / "out")) == 2
+    assert not (tmp_path / "out/.unfinished").exists()
+
+
+def test_errors_alone_are_written_where_there_is_nothing_to_replace(predict, tmp_path):
+    (tmp_path / "empty.png").touch()
+    assert predict("--overwrite", source=tmp_path / "empty.png") == 1
+    assert ["error" in line for line in tiny.lines_of(tmp_path / "out")] == [True]
 
 
 def test_errors_alone_replace_no_results(predict, tmp_path):

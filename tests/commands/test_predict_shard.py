@@ -163,7 +163,7 @@ def test_a_shard_never_overwrites_the_other_shards_work(shard, predict, explaine
     assert shard("0/3") == 2
     assert shard("0/3", "--overwrite") == 0
     assert shard("1/4", "--overwrite") == shard("1/3", "--overwrite", "--dicom") == 2
-    assert capsys.readouterr().err.count(".shards to start anew") == 2
+    assert capsys.readouterr().err.count(".shards and start anew") == 2
     assert predict("--shard", "1/3", "--overwrite", "--batch-size", "1") == 0  # with no --precision
     assert "Ran on cpu in float32" in capsys.readouterr().out
     assert shard("2/3", "--overwrite") == 0
@@ -186,6 +186,40 @@ def test_another_job_can_take_the_place_of_unfinished_shards(
 def test_one_process_goes_on_with_shards_that_had_nothing_to_overwrite(shard, predict, tmp_path, explained):
     assert shard("0/2", "--overwrite") == predict(*EXACT, "--overwrite") == 0
     assert len(explained) == len(tiny.lines_of(tmp_path / "out")) == 4
+
+
+@pytest.mark.parametrize("began_with", [(), ("--overwrite",)])
+def test_starting_anew_keeps_nothing_of_the_shards(
+    shard, predict, inputs, tmp_path, as_one_process, began_with
+):
+    tiny.write_dicom(inputs / "0-hip.dcm", inputs / "0.png", body_part="HIP")
+    assert shard("0/2", "--accept-unfamiliar", *began_with) == 0
+    if began_with:
+        shutil.rmtree(tmp_path / "out/.shards")
+    assert predict(*EXACT, "--overwrite") == 1
+    as_one_process()
+
+
+def test_a_merge_that_was_killed_in_the_exchange_ends_although_a_file_has_arrived(
+    shard, inputs, tmp_path, explained, monkeypatch
+):
+    def kill(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "move", kill)
+        assert (shard("0/2", "--overwrite"), shard("1/2", "--overwrite")) == (0, 130)
+    shutil.copy(inputs / "0.png", inputs / "late.png")
+    assert shard("1/2", "--overwrite") == 0
+    assert len(explained) == len(tiny.lines_of(tmp_path / "out")) == 4
+    assert not (tmp_path / "out/.shards").exists()
+
+
+def test_a_repeated_shard_knows_its_job_however_it_names_the_inputs(shard, inputs, tmp_path, explained):
+    assert shard("0/2", "--overwrite") == shard("1/2") == 0
+    finished = results(tmp_path / "out")
+    assert shard("1/2") == shard("0/2", "--overwrite", source=inputs / ".." / "in") == 0
+    assert results(tmp_path / "out") == finished and len(explained) == 4
 
 
 def test_a_refused_command_leaves_the_shards_plan_alone(shard, predict, as_one_process):
