@@ -67,9 +67,8 @@ class Shard:
                 return None
         elif not (differences := self._differences(plan, self.out / plan.folder)):
             return plan
-        elif (
-            plan.overwrite or not self.overwrite
-        ):  # a job's own --overwrite is not meant for its shards' work
+        elif plan.overwrite or not self.overwrite:
+            # A job's own --overwrite is meant for older results, and never for its shards' work.
             first = f"delete {self.shards.own} and " if plan.overwrite else ""
             raise EcamError(
                 f"The shards in {self.out} began with another {' and '.join(differences)}. Repeat their "
