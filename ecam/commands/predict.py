@@ -23,10 +23,10 @@ from ecam.outputs.exports import write_exports
 from ecam.outputs.folder import (
     Job,
     case_files,
+    delete_outputs,
     drafts_in,
     earlier_job,
     holds_results,
-    is_output,
     locked,
     require_own,
     write_job,
@@ -86,10 +86,10 @@ class Prediction:
         finish_replacing(out)
         require_own(out, self.job, overwrite=overwrite)
         Shards(out).dissolve()
-        if is_empty := not holds_results(out):
+        is_empty = not holds_results(out)
+        if is_empty or not overwrite:  # results that are to be replaced keep their own job until then
             write_job(out, self.job)
         folder = draft_for(out, self.job) if overwrite or (is_empty and drafted_job(out)) else out
-        write_job(folder, self.job)
         journal, work = Journal(folder), remaining_work(folder, files, only_these=overwrite)
         journal.start(work.kept(journal.lines()))
         return folder, work
@@ -105,7 +105,7 @@ class Prediction:
     def finish(self, folder: Path, out: Path, outdated: set[str]) -> None:
         """Write the exports and the page. Of the `outdated` files, those that no line names are deleted."""
         journal = Journal(folder)
-        if folder != out and holds_results(out) and all("error" in line for line in journal.lines()):
+        if folder != out and all("error" in line for line in journal.lines()) and holds_results(out):
             first = next(journal.lines())
             raise EcamError(
                 f"No input gave a result, so the results in {out} are kept. {first['image']}: {first['error']}"
@@ -117,9 +117,9 @@ class Prediction:
         if folder != out:  # a draft may hold what other inputs have left
             outdated = case_files(folder)
         if outdated:
-            outdated = outdated.difference(name for line in journal.lines() for name in files_of(line))
-        unnamed = [folder / name for name in outdated if is_output(folder / name, folder)]
-        for file in unnamed + drafts_in(folder):
+            named = (name for line in journal.lines() for name in files_of(line))
+            delete_outputs(folder, outdated.difference(named))
+        for file in drafts_in(folder):
             file.unlink(missing_ok=True)
 
     def _explain(self, folder: Path, accept_unfamiliar: bool, tasks: Sequence[Task]) -> list[CaseLine]:

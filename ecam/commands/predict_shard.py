@@ -10,6 +10,7 @@ from ecam.errors import EcamError
 from ecam.outputs.cases import case_id
 from ecam.outputs.folder import earlier_job, locked
 from ecam.outputs.journal import Journal
+from ecam.outputs.matching import place_of
 from ecam.outputs.remaining import still_to_do
 from ecam.outputs.replacing import finish_replacing, replace_with
 from ecam.outputs.shards import Shards, SharedWork, hash_of_places, stamp_of
@@ -40,8 +41,7 @@ class Shard:
             with locked(self.out, wait=True):
                 if (plan := self._join(by_place)) is None:
                     print("The shards have finished this job already. Without --shard, it is checked again.")
-                    lines = Journal(self.out).lines()
-                    return {line["id"] for line in lines if line.get("file_place", line["id"]) in by_place}
+                    return {line["id"] for line in Journal(self.out).lines() if place_of(line) in by_place}
                 running.enter_context(self.shards.running(self.number, self.count))
                 journal.reopen()
             folder, share = self.out / plan.folder, plan.share(self.number, by_place)

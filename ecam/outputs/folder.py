@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -29,10 +30,12 @@ def locked(folder: Path, *, wait: bool = False) -> AbstractContextManager[None]:
     return holding(folder / ".lock", f"Another ecam process is writing to {folder}.", wait=wait)
 
 
-def is_output(file: Path, folder: Path) -> bool:
-    """Whether ecam names a file so. Users may keep their own files in a folder such as `dicom/`."""
-    named = file.parent.name in _SUBFOLDERS and _CASE_FILE.fullmatch(file.name)
-    return bool(named) and file.parent.parent.resolve() == folder.resolve()
+def delete_outputs(folder: Path, names: Iterable[str]) -> None:
+    """Only those that ecam names so. Users may keep their own files in a folder such as `dicom/`."""
+    for file in (folder / name for name in names):
+        named = file.parent.name in _SUBFOLDERS and _CASE_FILE.fullmatch(file.name)
+        if named and file.parent.parent.resolve() == folder.resolve():
+            file.unlink(missing_ok=True)
 
 
 def earlier_job(folder: Path) -> Job:

@@ -23,6 +23,11 @@ def file_hash(file: Path) -> str | None:
         return None
 
 
+def place_of(line: CaseLine) -> str:
+    """Where its input was last seen."""
+    return line.get("file_place") or line["id"]
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """An input file, as it is now or as a line remembers it."""
@@ -42,7 +47,7 @@ class Source:
     def of_line(cls, line: CaseLine) -> Self:
         path = Path(line["image"])
         content = line["file_hash"] if "file_hash" in line else file_hash(path)
-        return cls(path, line.get("file_place") or line["id"], content, line.get("file_stamp"))
+        return cls(path, place_of(line), content, line.get("file_stamp"))
 
 
 def match_inputs(lines: Iterable[CaseLine], files: Sequence[Path]) -> dict[str, Source]:

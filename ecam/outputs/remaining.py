@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ecam.errors import EcamError
 from ecam.outputs.cases import CaseLine, case_id, files_of
-from ecam.outputs.folder import is_output
+from ecam.outputs.folder import delete_outputs
 from ecam.outputs.journal import Journal
 from ecam.outputs.matching import file_hash, match_inputs
 
@@ -26,7 +26,7 @@ class Work:
         default_factory=dict
     )  # the inputs that have a whole result, by their line's id
     others: set[str] = field(default_factory=set)  # the ids of other inputs' lines, which stay
-    outdated: set[str] = field(default_factory=set)  # the files of the lines that do not stay
+    outdated: set[str] = field(default_factory=set)  # the files of the lines that are made again
 
     @property
     def ids(self) -> set[str]:
@@ -55,9 +55,7 @@ def remaining_work(folder: Path, files: Sequence[Path], *, only_these: bool) -> 
     for line in journal.lines():
         taken.add(line["id"])
         if (source := matches.get(line["id"])) is None:
-            if only_these:
-                work.outdated.update(files_of(line))
-            else:
+            if not only_these:
                 work.others.add(line["id"])
             continue
         # An error is tried again, since its cause may have been put right. So is a line of the first release,
@@ -96,9 +94,7 @@ def still_to_do(folder: Path, share: Sequence[Task], journal: Journal) -> list[T
                 del tasks[line["id"]]
                 yield line
             else:  # its input may now give an error, or fewer files
-                for name in files_of(line):
-                    if is_output(folder / name, folder):
-                        (folder / name).unlink(missing_ok=True)
+                delete_outputs(folder, files_of(line))
 
     journal.start(whole_lines())
     return list(tasks.values())

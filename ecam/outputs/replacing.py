@@ -20,17 +20,20 @@ def draft_for(folder: Path, job: Job, title: str | None = None) -> Path:
 
     Its name is the review page's `title`, by default that of `folder`.
     """
-    hidden = folder / UNFINISHED
-    draft = hidden / (title or folder.resolve().name)
-    if hidden.exists() and not job.items() <= earlier_job(draft).items():
-        shutil.rmtree(hidden)
+    draft = _draft_in(folder, title)
+    if draft.parent.exists() and not job.items() <= earlier_job(draft).items():
+        shutil.rmtree(draft.parent)
     write_job(draft, job)
     return draft
 
 
 def drafted_job(folder: Path) -> Job:
     """The job whose results are to take the folder; empty if there is none."""
-    return earlier_job(folder / UNFINISHED / folder.resolve().name)
+    return earlier_job(_draft_in(folder))
+
+
+def _draft_in(folder: Path, title: str | None = None) -> Path:
+    return folder / UNFINISHED / (title or folder.resolve().name)
 
 
 def replace_with(draft: Path, folder: Path) -> None:

@@ -84,8 +84,7 @@ class Shards:
             ) from None
 
     def begin(self, plan: SharedWork) -> None:
-        self.clear()
-        self._receipt.unlink(missing_ok=True)
+        """Call `dissolve` first."""
         atomic.write_text(self._plan, json.dumps(vars(plan)))
 
     def journal(self, number: int) -> Journal:
