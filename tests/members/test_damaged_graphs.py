@@ -1,6 +1,7 @@
 """A graph that is damaged, or that reaches outside itself, is refused."""
 
 import os
+import re
 
 import onnx
 import pytest
@@ -13,23 +14,29 @@ from tests.members.stored_graphs import opened, rewrite, save
 pytestmark = pytest.mark.usefixtures("exporting")
 
 
+def assert_refused_when_cut_short(folder, name, precision="float32"):
+    os.truncate(folder / name, 1000)
+    with pytest.raises(ecam.EcamError, match=f"{re.escape(name)} does not match its checksum"):
+        opened(folder, precision)
+
+
+def assert_refused_when_not_onnx(folder, name, precision="float32"):
+    rewrite(folder, name, b"<net>OpenVINO's own format</net>")
+    with pytest.raises(ecam.EcamError, match=f"{re.escape(name)}.*not ONNX"):
+        opened(folder, precision)
+
+
 @pytest.mark.usefixtures("with_int8")
 def test_a_damaged_graph_in_int8_is_refused_by_name(tmp_path):
     folder = save(tmp_path, [tiny.member(size=128)])
-    os.truncate(folder / "member-0.int8.onnx", 1000)
     for precision in ("bfloat16", "float32"):
-        with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx does not match its checksum"):
-            opened(folder, precision)
-    rewrite(folder, "member-0.int8.onnx", b"<net>OpenVINO's own format</net>")
-    with pytest.raises(ecam.EcamError, match=r"member-0\.int8\.onnx.*not ONNX"):
-        opened(folder, "bfloat16")
+        assert_refused_when_cut_short(folder, "member-0.int8.onnx", precision)
+    assert_refused_when_not_onnx(folder, "member-0.int8.onnx", "bfloat16")
 
 
 @pytest.mark.usefixtures("with_int8")
 def test_a_damaged_exact_graph_is_refused_although_only_odd_images_need_it(tmp_path):
-    os.truncate(save(tmp_path, [tiny.member(size=128)]) / "member-0.onnx", 1000)
-    with pytest.raises(ecam.EcamError, match=r"member-0\.onnx does not match its checksum"):
-        opened(tmp_path, "bfloat16")
+    assert_refused_when_cut_short(save(tmp_path, [tiny.member(size=128)]), "member-0.onnx", "bfloat16")
 
 
 def from_a_file():
@@ -66,15 +73,9 @@ def test_a_graph_that_reaches_outside_itself_is_refused_before_it_is_read(folder
 
 
 def test_a_damaged_graph_is_refused_by_name(folder):
-    os.truncate(folder / "member-1.onnx", 1000)
-    with pytest.raises(ecam.EcamError, match=r"member-1\.onnx does not match its checksum"):
-        opened(folder)
-    rewrite(folder, "member-1.onnx", b"<net>OpenVINO's own format</net>")
-    with pytest.raises(ecam.EcamError, match=r"member-1\.onnx.*not ONNX"):
-        opened(folder)
+    assert_refused_when_cut_short(folder, "member-1.onnx")
+    assert_refused_when_not_onnx(folder, "member-1.onnx")
 
 
 def test_damaged_weights_are_refused_although_the_graph_does_not_need_them(folder):
-    os.truncate(folder / "member-2.safetensors", 1000)
-    with pytest.raises(ecam.EcamError, match=r"member-2\.safetensors does not match its checksum"):
-        opened(folder)
+    assert_refused_when_cut_short(folder, "member-2.safetensors")

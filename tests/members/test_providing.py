@@ -48,17 +48,14 @@ def test_bfloat16_takes_the_graph_in_int8_and_float32_the_exact_one(
 
 
 @pytest.mark.usefixtures("with_int8")
-def test_a_stored_member_turns_to_its_exact_graph_for_an_image_that_outgrows_8_bits(tmp_path, monkeypatch):
-    """Phantoms with next to no contrast stand in for a network that an odd image excites."""
-    faint = (varied_phantoms(128, 8, seed=0) // 16 + 110).astype(np.uint8)
-    monkeypatch.setattr(quantising, "varied_phantoms", lambda *_, **__: faint)
-    monkeypatch.setattr(quantising, "_MOST_ERROR", np.inf)
+def test_a_stored_member_turns_to_its_exact_graph_for_an_image_that_outgrows_8_bits(
+    tmp_path, monkeypatch, usual_and_odd
+):
     folder = save(tmp_path, [tiny.member(size=128)])
-    stripes = np.broadcast_to(np.arange(128) // 4 % 2 * 255, (128, 128)).astype(np.uint8)
 
     def logits():
         (stored,) = opened(folder, "bfloat16")
-        return stored.runner("cpu", "bfloat16")(Inputs({128: np.stack([faint[0], stripes])})).logits
+        return stored.runner("cpu", "bfloat16")(Inputs({128: usual_and_odd})).logits
 
     with_int8 = logits()
     monkeypatch.setattr(providing, "cpu_has_bfloat16", lambda: False)
@@ -73,11 +70,8 @@ def test_a_member_that_cannot_be_rounded_keeps_its_exact_graph(tmp_path, monkeyp
 
 
 @pytest.mark.usefixtures("with_int8")
-def test_a_failure_to_round_is_not_remembered(tmp_path, monkeypatch):
-    monkeypatch.setenv("ECAM_CACHE", str(tmp_path / "cache"))
-    with monkeypatch.context() as patch:
-        patch.setenv("ECAM_EXPORT", "0")
-        folder = save(tmp_path / "ensemble", [tiny.member(size=128)])
+def test_a_failure_to_round_is_not_remembered(saved_without_graphs, monkeypatch):
+    folder = saved_without_graphs(tiny.member(size=128))
     with monkeypatch.context() as patch:
         patch.setattr(quantising, "in_int8", lambda _: 1 / 0)
         assert not is_in_int8(opened(folder, "bfloat16")[0].graph_in("bfloat16"))
@@ -123,11 +117,8 @@ def test_a_cache_that_cannot_be_written_costs_only_one_export(without_graph, tmp
 
 
 @pytest.mark.usefixtures("with_int8")
-def test_the_cached_exact_graph_is_kept_unread_until_it_is_needed(tmp_path, monkeypatch):
-    monkeypatch.setenv("ECAM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("ECAM_EXPORT", "0")
-    folder = save(tmp_path / "ensemble", [tiny.member(size=128)])
-    monkeypatch.delenv("ECAM_EXPORT")
+def test_the_cached_exact_graph_is_kept_unread_until_it_is_needed(saved_without_graphs):
+    folder = saved_without_graphs(tiny.member(size=128))
     entry = providing._SHELF._path(opened(folder, "bfloat16")[0].key)
     entry.write_bytes(b"damaged")
     os.utime(entry, (0, 0))

@@ -79,15 +79,9 @@ def test_there_is_none_if_no_layer_is_deep():
     assert in_int8(tiny.member(stride=8).graph("cam", "key")) is None
 
 
-def test_only_an_image_whose_values_outgrow_8_bits_is_run_again_in_the_exact_graph(monkeypatch):
-    """Phantoms with next to no contrast stand in for a network that an odd image excites."""
-    faint = (varied_phantoms(128, 8, seed=0) // 16 + 110).astype(np.uint8)
-    monkeypatch.setattr(quantising, "varied_phantoms", lambda *_, **__: faint)
-    monkeypatch.setattr(quantising, "_MOST_ERROR", np.inf)
-    content = graphs_of("convolutions")[0]
+def test_only_an_image_whose_values_outgrow_8_bits_is_run_again_in_the_exact_graph(usual_and_odd):
+    content, images = MEMBERS["convolutions"]().graph("cam", "key"), usual_and_odd
     exact, int8 = Graph(content), Graph(in_int8(content))
-    stripes = np.broadcast_to(np.arange(128) // 4 % 2 * 255, (128, 128)).astype(np.uint8)
-    images = np.stack([faint[0], stripes])
     ours = int8.run_body(images, "float32", lambda: exact)  # the mirror images come last
     np.testing.assert_array_equal(ours[0::2], int8.run_body(images, "float32")[0::2])
     np.testing.assert_array_equal(ours[1::2], exact.run_body(images, "float32")[1::2])
