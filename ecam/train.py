@@ -9,6 +9,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from ecam.cli import reported
+from ecam.configs import CONFIG_FOLDER
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -43,7 +44,7 @@ def launch(arguments: list[str]) -> None:
     from ecam.training.overrides import for_hydra
 
     sys.argv[1:] = for_hydra(arguments)
-    hydra.main(config_path="pkg://ecam.conf", config_name="train", version_base="1.3")(job)()
+    hydra.main(config_path=str(CONFIG_FOLDER), config_name="train", version_base="1.3")(job)()
 
 
 def _main(arguments: list[str]) -> int:

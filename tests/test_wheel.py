@@ -1,4 +1,5 @@
 import shutil
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -39,3 +40,15 @@ def test_the_built_wheel_is_whole_and_trains_and_predicts_elsewhere(phantoms, tm
         "results",
     )
     assert len(tiny.lines_of(tmp_path / "results")) == len(list(phantoms.glob("test/*/*")))
+
+
+def test_a_checkout_trains_from_its_own_folder_after_a_plain_install(phantoms, tmp_path):
+    """Python then imports the checkout, where conf/ lies beside the package. -S hides an editable install."""
+    overrides = "+experiment=custom", f"data.root={phantoms}", f"output_dir={tmp_path}/run", *tiny.QUICK
+    for arguments in (
+        ("-m", "ecam.train", *overrides, "training.epochs=1", "members=[test_resnet]"),
+        ("-c", "from ecam.training.overrides import composed; composed([])"),
+    ):
+        done = tiny.python("-S", *arguments, cwd=ROOT, PYTHONPATH=sysconfig.get_path("purelib"))
+        assert done.returncode == 0, done.stderr
+    assert (tmp_path / "run" / "metrics.json").exists()

@@ -1,10 +1,10 @@
 """The fusions that have names, read from `conf/fusion` without Hydra."""
 
-from importlib.resources import files
 from typing import Literal
 
 import yaml
 
+from ecam.configs import CONFIG_FOLDER
 from ecam.errors import EcamError
 from ecam.fusion.fuse import Fusion
 
@@ -23,9 +23,7 @@ class FusionSettings(Fusion):
 
 def fusion_named(name: str) -> FusionSettings:
     """What `fusion=NAME` gives in training."""
-    presets = {
-        file.name.removesuffix(".yaml"): file for file in files("ecam.conf").joinpath("fusion").iterdir()
-    }
+    presets = {file.name.removesuffix(".yaml"): file for file in (CONFIG_FOLDER / "fusion").iterdir()}
     if not isinstance(name, str) or name not in presets:
         raise EcamError(f"Unknown fusion {name!r}; choose from {', '.join(sorted(presets))}.")
     values = yaml.safe_load(presets[name].read_bytes())

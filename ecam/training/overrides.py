@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 
+from ecam.configs import CONFIG_FOLDER
 from ecam.errors import EcamError
 
 # Settings whose values are the user's own text. Hydra's grammar would stumble over `archive (1)` or `Röntgen`.
@@ -37,7 +38,7 @@ def value_of(arguments: Sequence[str], key: str) -> str | None:
 
 def composed(arguments: Sequence[str]) -> DictConfig:
     try:
-        with initialize_config_module("ecam.conf", version_base="1.3"):
+        with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
             return compose("train", for_hydra(arguments))
     except HydraException as error:
         raise EcamError(str(error).split("Config search path")[0].strip()) from error
