@@ -1,5 +1,6 @@
 // Joins the parts of the page to each other, to the buttons and to the keys.
 
+await storageReady();
 const store = new Store(() => {
   worklist.followMarks();
   viewer.showRecord();

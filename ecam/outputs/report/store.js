@@ -2,6 +2,11 @@
 
 const keyOf = (item) => `ecam-record/${item.digest ?? item.id}`;
 
+// Chromium gives a page that uses its storage too soon an empty one, which keeps nothing and raises no error. It is
+// too soon until the browser has noted that the page is open. Its answer to any question shows that it has, whereas
+// a timer shows nothing. Listening for storage events counts as a use.
+const storageReady = () => navigator.permissions.query({ name: "persistent-storage" }).catch(() => {});
+
 class Store {
   #records = new Map();
   #states = new Map(); // the state of each case that has one, so that a long list is filtered quickly

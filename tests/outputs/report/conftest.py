@@ -5,45 +5,34 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from ecam.outputs.report.page import write_report
 from ecam.tables import Table
 from tests.outputs.made_results import absent, located
-from tests.outputs.report.reader import DESKTOP, case
+from tests.outputs.report.reader import DESKTOP, case, open_report
 
 TRUE = {"true_boxes": [{"x": 200.0, "y": 50.0, "width": 50.0, "height": 100.0}]}
 
 
 @pytest.fixture(scope="package")
-def tab():
+def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
-        context = browser.new_context(
-            has_touch=True, offline=True, permissions=["clipboard-read", "clipboard-write"]
-        )
-        context.set_default_timeout(20_000)
-        yield context.new_page()
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
 
 
 @pytest.fixture
-def page(tab):
-    """The tab, with nothing stored. The test fails if a script fails, or the page asks for anything remote."""
+def page(browser):
+    """A tab in a new profile. The test fails if a script fails, or the page asks for anything remote."""
     faults = []
-    listeners = {
-        "console": lambda message: "ERR_FILE_NOT_FOUND" in message.text or faults.append(message.text),
-        "pageerror": lambda error: faults.append(str(error)),
-        "request": lambda request: request.url.startswith(("file:", "blob:")) or faults.append(request.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    tab.set_viewport_size(DESKTOP)
-    yield tab
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    tab.evaluate("localStorage.clear()")
+    with browser.new_context(
+        viewport=DESKTOP, has_touch=True, offline=True, permissions=["clipboard-read", "clipboard-write"]
+    ) as profile:
+        profile.set_default_timeout(20_000)
+        tab = profile.new_page()
+        tab.on("console", lambda message: "ERR_FILE_NOT_FOUND" in message.text or faults.append(message.text))
+        tab.on("pageerror", lambda error: faults.append(str(error)))
+        tab.on("request", lambda asked: asked.url.startswith(("file:", "blob:")) or faults.append(asked.url))
+        yield tab
     assert faults == []
 
 
@@ -64,5 +53,5 @@ def lines(tmp_path):
 @pytest.fixture
 def report(page, lines, tmp_path):
     table = Table("Localisation", ["Method", "IoU"], [["control", "0.27 [0.25, 0.29]"]], "Over patients.")
-    page.goto(write_report(tmp_path, iter(lines), tables=[table], notes=["Meaningless scores."]).as_uri())
+    open_report(page, tmp_path, iter(lines), tables=[table], notes=["Meaningless scores."])
     return page

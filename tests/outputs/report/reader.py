@@ -25,9 +25,15 @@ def case(folder, image, *findings, known=(), stem=None, **more):
     return line
 
 
+def visit(page, address=None):
+    """Open an address, or else reload, and wait until the page has started."""
+    page.goto(address) if address else page.reload()
+    page.locator("#count:not(:empty)").wait_for(state="attached")
+
+
 def open_report(page, folder, lines, **more):
     """Write the page, and open it afresh."""
-    page.goto(write_report(folder, lines, **more).as_uri())
+    visit(page, write_report(folder, lines, **more).as_uri())
 
 
 def listed(page):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ecam.cli import main
 from ecam.ensemble.ensemble import Ensemble
-from tests.outputs.report.reader import on_screen, saved
+from tests.outputs.report.reader import on_screen, saved, visit
 
 SPOT = {"x": 41, "y": 22, "width": 13, "height": 9}  # a white patch, in a 96 x 64 image
 
@@ -27,7 +27,7 @@ def test_a_box_drawn_at_threefold_zoom_reaches_the_refit_in_the_files_pixels(pag
         Image.fromarray(pixels).save(images / f"{number:02d}.png")
     ecam("predict", saved_ensemble, images, "--out", tmp_path / "results")
 
-    page.goto((tmp_path / "results/report.html").as_uri())
+    visit(page, (tmp_path / "results/report.html").as_uri())
     page.select_option("#finding", "lesion")
     page.click("[data-sort=image]")
     page.fill("#zoom", "3")

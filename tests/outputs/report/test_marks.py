@@ -6,7 +6,7 @@ import shutil
 from playwright.sync_api import expect
 
 from tests.outputs.made_results import located
-from tests.outputs.report.reader import case, exported, imported, listed, open_report, saved
+from tests.outputs.report.reader import case, exported, imported, listed, open_report, saved, visit
 
 HEADER = "image,digest,finding,label,x,y,width,height,mark\n"
 
@@ -55,13 +55,29 @@ def test_marks_follow_the_images_content_and_lapse_with_their_result(
 
 def test_unsaved_marks_outlast_changes_in_another_tab(report):
     with report.context.new_page() as other:
-        other.goto(report.url)
+        visit(other, report.url)
         report.evaluate("() => { Storage.prototype.setItem = () => { throw new DOMException('full'); }; }")
         report.keyboard.press("a")
         expect(report.get_by_role("alert")).to_be_visible()
         other.keyboard.type("djd")
         expect(report.locator("#count")).to_contain_text("2 marked", timeout=20_000)
     assert marks(report) == ["in/hit.png agreed pneumonia", "in/alarm.png disagreed pneumonia"]
+
+
+def test_the_storage_is_left_alone_until_the_browser_has_answered(report):
+    report.keyboard.press("a")
+    report.add_init_script("""
+        window.uses = [];
+        const [storage, listen] = [Object.getOwnPropertyDescriptor(window, "localStorage"), addEventListener];
+        Object.defineProperty(window, "localStorage", { get: () => (uses.push("storage"), storage.get.call(window)) });
+        window.addEventListener = (type, ...rest) => (uses.push(type), listen(type, ...rest));
+        navigator.permissions.query = () => new Promise((_, refuse) => (window.answer = refuse));
+    """)
+    report.reload()
+    assert "storage" not in report.evaluate("uses")
+    report.evaluate("answer(new TypeError('This browser has no such permission.'))")
+    assert "storage" in report.evaluate("uses")
+    assert marks(report) == ["in/hit.png agreed pneumonia"]
 
 
 def test_marks_that_the_first_release_stored_or_exported_are_kept(report, lines, tmp_path):
@@ -89,7 +105,7 @@ def test_corrections_come_back_whole_even_through_a_spreadsheet(report):
     report.keyboard.type("ciajndjfp")
     text = saved(report).read_text(encoding="utf-8-sig")
     report.evaluate("localStorage.clear()")
-    report.reload()
+    visit(report)
     resaved = "My review\r\n" + text.replace('"', "").replace(",", ";").replace("in/", "D:\\")
     assert imported(report, resaved + f"gone.png;{'0' * 32};pneumonia;1\n") == (
         "Imported 3 cases from mine.csv. Left out, images that are not on this page (1): gone.png."

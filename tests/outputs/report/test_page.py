@@ -20,6 +20,7 @@ from tests.outputs.report.reader import (
     saved,
     seen,
     touch,
+    visit,
 )
 
 
@@ -238,10 +239,10 @@ def test_a_reload_and_back_return_to_the_case_the_filter_and_the_order(report):
     report.keyboard.type("jf")
     expected = (["alarm", "hit", "miss"], "hit.png", "effusion")
     assert state() == expected
-    report.reload()
+    visit(report)
     assert state() == expected
     report.click("#show-scores")
-    report.reload()
+    visit(report)
     expect(report.locator("#scores")).to_be_visible()
     report.go_back()
     expect(report.locator("#cases")).to_be_visible()
