@@ -18,32 +18,34 @@ from ecam.members.hardware import keep_freed_memory
 from experiments.machine import machine
 
 
-def answers(ensemble: Ensemble, catalog: Catalog) -> tuple[Verdict, float]:
-    """The verdicts on the test images, and the mean IoU of those that have a true box."""
-    rows, manifest = catalog.rows("test").tolist(), ensemble.manifest
+def answers(ensemble: Ensemble, catalog: Catalog) -> tuple[Verdict, list[float]]:
+    """The verdicts on the test images, or on all where none is one, and the IoU of those that have a true box."""
+    rows, manifest = catalog.rows("test").tolist() or list(range(len(catalog.images))), ensemble.manifest
     observations = Observer(catalog, rows).observe_rows(ensemble, rows, "fitting")
     overlaps = [
-        ious(locate(observations.maps[manifest.cam], index, spec.fusion, spec.weights), cases)
+        overlap
         for index, spec in enumerate(manifest.findings)
         if (cases := boxed_cases(catalog, spec.name, rows))
+        for overlap in ious(locate(observations.maps[manifest.cam], index, spec.fusion, spec.weights), cases)
     ]
-    return vote(observations.logits_of(rows), manifest.findings), float(np.concatenate(overlaps).mean())
+    return vote(observations.logits_of(rows), manifest.findings), overlaps
 
 
 def main() -> None:
     keep_freed_memory()
     folder, data = map(Path, sys.argv[1:])
     default = Ensemble.load(folder)
-    catalog = load_for_scoring(DataSettings(root=data, findings=list(default.findings)))
-    fast, fast_iou = answers(default, catalog)
-    exact, exact_iou = answers(Ensemble(*storage.load(folder), precision="float32"), catalog)
+    catalog = load_for_scoring(DataSettings(root=data))
+    fast, fast_ious = answers(default, catalog)
+    exact, exact_ious = answers(Ensemble(*storage.load(folder), precision="float32"), catalog)
     gaps = np.abs(exact.probability - fast.probability)
     print(f"In {default.precision}, on {machine()}.")
     print(
         f"{gaps.size} probabilities: {np.mean(gaps <= 0.02):.2%} within 0.02, the largest gap {gaps.max():.4f}."
     )
     print(f"Votes that differ: {np.sum(exact.present != fast.present)}.")
-    print(f"Mean IoU: {exact_iou:.4f} in float32, {fast_iou:.4f} with the defaults.")
+    if exact_ious:
+        print(f"Mean IoU: {np.mean(exact_ious):.4f} in float32, {np.mean(fast_ious):.4f} with the defaults.")
 
 
 if __name__ == "__main__":
