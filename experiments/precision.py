@@ -1,15 +1,19 @@
 """Whether the defaults answer as torch does in float32: python -m experiments.precision ENSEMBLE DATA_DIR"""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from ecam.commands.evaluate import choose_rows
 from ecam.data.catalog import Catalog
-from ecam.data.loading import load_for_scoring
+from ecam.data.loading import choose_findings, load_for_scoring
+from ecam.data.seen import Seen
 from ecam.data.settings import DataSettings
 from ecam.ensemble import storage
 from ecam.ensemble.ensemble import Ensemble
+from ecam.errors import EcamError
 from ecam.evaluation.localisation import ious, locate
 from ecam.evaluation.observing import Observer
 from ecam.evaluation.truth import boxed_cases
@@ -20,7 +24,7 @@ from experiments.machine import machine
 
 def answers(ensemble: Ensemble, catalog: Catalog) -> tuple[Verdict, list[float]]:
     """The verdicts on the test images, or on all where none is one, and the IoU of those that have a true box."""
-    rows, manifest = catalog.rows("test").tolist() or list(range(len(catalog.images))), ensemble.manifest
+    rows, manifest = choose_rows(catalog, Seen(), None)[0], ensemble.manifest
     observations = Observer(catalog, rows).observe_rows(ensemble, rows, "fitting")
     overlaps = [
         overlap
@@ -36,6 +40,8 @@ def main() -> None:
     folder, data = map(Path, sys.argv[1:])
     default = Ensemble.load(folder)
     catalog = load_for_scoring(DataSettings(root=data))
+    with suppress(EcamError):  # data with none of these findings still gives probabilities to compare
+        catalog = choose_findings(catalog, default.findings, all_needed=False)
     fast, fast_ious = answers(default, catalog)
     exact, exact_ious = answers(Ensemble(*storage.load(folder), precision="float32"), catalog)
     gaps = np.abs(exact.probability - fast.probability)
