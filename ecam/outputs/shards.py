@@ -147,8 +147,7 @@ class Shards:
 
 
 def _receipt_for(stamp: str, overwrite: bool, journal: Journal) -> str:
-    facts = journal.final.stat()
-    return f"{stamp} {overwrite} {facts.st_size} {facts.st_mtime_ns}"
+    return stamp_of((stamp, overwrite), {journal.final.name: journal.final})
 
 
 def hash_of_places(paths: Sequence[Path]) -> str:
